@@ -1,0 +1,39 @@
+"""Asynchronous reinforcement learning through a TensorFlow parameter server.
+
+The names in `__all__` are public. The modules below this package are not.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from asyncrl.errors import InputError, RunError
+from asyncrl.version import __version__
+
+if TYPE_CHECKING:
+    from asyncrl.api import evaluate, load, train
+    from asyncrl.evaluation.agent import Agent
+    from asyncrl.evaluation.rollouts import Evaluation
+    from asyncrl.training.request import Run
+
+__all__ = [
+    "Agent",
+    "Evaluation",
+    "InputError",
+    "Run",
+    "RunError",
+    "__version__",
+    "evaluate",
+    "load",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, since the commands import this package too and must answer --help quickly.
+    if name in __all__:
+        return getattr(importlib.import_module("asyncrl.api"), name)
+    raise AttributeError(f"module 'asyncrl' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,63 @@
+"""Asynchronous n-step Q-learning (Mnih et al. 2016).
+
+With double Q-learning (van Hasselt et al. 2016) and a dueling head (Wang et al. 2016).
+"""
+
+from asyncrl.algorithms.base import MAIN, Algorithm, Loss
+from asyncrl.backend.framework import Tensor, keras, tf
+from asyncrl.config.presets import DQNSettings
+from asyncrl.config.settings import Settings
+from asyncrl.envs.spaces import Spaces
+from asyncrl.networks.heads import q_head
+from asyncrl.networks.local import Models
+from asyncrl.networks.torsos import observation_inputs, torso
+from asyncrl.rl.distributions import pick
+from asyncrl.rl.exploration import Behaviour, anneal, final_epsilon
+from asyncrl.rl.trajectory import Named, Transitions
+
+
+class DQN(Algorithm):
+    target_groups = (MAIN,)
+
+    def __init__(self, settings: Settings, spaces: Spaces) -> None:
+        super().__init__(settings, spaces)
+        assert isinstance(settings.algo, DQNSettings)
+        self.algo = settings.algo
+        self.n_step = self.algo.n_step
+        self.target_sync_steps = self.algo.target_sync_steps
+
+    def build(self) -> Models:
+        inputs = observation_inputs(self.spaces)
+        features = torso(inputs, self.spaces, self.settings, "torso")
+        return {MAIN: keras.Model(inputs, {"q": q_head(features, self.spaces, self.algo.dueling)})}
+
+    def policy(self, online: Models, observations: Named, state: Named) -> Named:
+        return {"preferences": self._q(online, observations)}
+
+    def behaviour(self, progress: float, worker: int) -> Behaviour:
+        algo = self.algo
+        end = final_epsilon(algo.epsilon_end, algo.epsilon_spread, worker, self.settings.workers)
+        return Behaviour("greedy", anneal(algo.epsilon_start, end, progress / algo.epsilon_decay))
+
+    def evaluation_behaviours(self) -> list[Behaviour]:
+        return [Behaviour("greedy", self.algo.evaluation_epsilon)]
+
+    def loss(self, group: str, online: Models, targets: Models, batch: Transitions) -> Loss:
+        next_q = self._q(targets, batch.next_observations)
+        judge = self._q(online, batch.next_observations) if self.algo.double else next_q
+        bootstrap = pick(next_q, tf.argmax(judge, axis=-1))
+
+        q = pick(self._q(online, batch.observations), batch.actions)
+        errors = tf.stop_gradient(batch.returns + batch.discounts * bootstrap) - q
+        loss = tf.reduce_mean(batch.weights * _huber(errors))
+        return Loss(loss, {"q_loss": loss, "q_mean": tf.reduce_mean(q)}, tf.abs(errors))
+
+    def _q(self, models: Models, observations: Named) -> Tensor:
+        return self.apply(models[MAIN], observations)["q"]
+
+
+def _huber(errors: Tensor) -> Tensor:
+    """Half the square up to 1, then linear: the error clipping of Mnih et al. 2015."""
+    size = tf.abs(errors)
+    inner = tf.minimum(size, 1.0)
+    return 0.5 * tf.square(inner) + size - inner

@@ -1,0 +1,133 @@
+"""The Python API. Keywords mirror the commands' flags, and None means a flag's default."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from asyncrl.cli.embedded import train_in_subprocess
+from asyncrl.config.layers import merge, parse_assignment, to_layer
+from asyncrl.errors import InputError
+from asyncrl.evaluation.agent import Agent, Player
+from asyncrl.evaluation.locate import locate
+from asyncrl.evaluation.options import check_options
+from asyncrl.evaluation.rollouts import Evaluation, play
+from asyncrl.runs.checkpoint import read_checkpoint
+from asyncrl.training.request import Request, Run
+
+PathLike = str | os.PathLike[str]
+
+
+def train(
+    env: str | None = None,
+    *,
+    algo: str | None = None,
+    replay: str | None = None,
+    network: str | None = None,
+    workers: int | None = None,
+    envs_per_worker: int | None = None,
+    steps: float | str | None = None,
+    max_time: float | str | None = None,
+    max_episodes: int | str | None = None,
+    stop_at_return: float | None = None,
+    seed: int | None = None,
+    save_every: float | str | None = None,
+    out: PathLike | None = None,
+    resume: PathLike | None = None,
+    config: PathLike | None = None,
+    set: Mapping[str, Any] | Sequence[str] = (),
+    allow_open_ports: bool = False,
+) -> Run:
+    """Train as `asyncrl-train` does, and return when the run has ended and is saved.
+
+    `set` maps dotted keys to values, or lists "KEY=VALUE" texts. Raises `InputError` for bad
+    input and `RunError` for a failed run. A `KeyboardInterrupt` saves before it is passed on.
+    """
+    flags = {
+        "env": env,
+        "algo": algo,
+        "replay": replay,
+        "network": network,
+        "workers": workers,
+        "envs_per_worker": envs_per_worker,
+        "steps": steps,
+        "max_time": max_time,
+        "max_episodes": max_episodes,
+        "stop_at_return": stop_at_return,
+        "seed": seed,
+        "save_every": save_every,
+    }
+    layers = [to_layer(_plain({name: v for name, v in flags.items() if v is not None}))]
+    if isinstance(set, Mapping):
+        layers.append(to_layer(_plain(set)))
+    else:
+        layers += map(parse_assignment, [set] if isinstance(set, str) else set)
+    paths = [None if path is None else Path(path) for path in (config, out, resume)]
+    return train_in_subprocess(Request(merge(*layers), *paths, allow_open_ports))
+
+
+def evaluate(
+    checkpoint: PathLike,
+    *,
+    episodes: int | None = None,
+    seed: int | None = None,
+    max_episode_steps: int | None = None,
+    policy: str | None = None,
+    epsilon: float | None = None,
+    env: str | None = None,
+    render: bool = False,
+    fps: float | None = None,
+    video: PathLike | None = None,
+    trust: bool = False,
+) -> Evaluation:
+    """Play a checkpoint as `asyncrl-eval` does, in this process and without printing."""
+    options = check_options(
+        episodes=episodes,
+        seed=seed,
+        max_episode_steps=max_episode_steps,
+        policy=policy,
+        epsilon=epsilon,
+        env=env,
+        render=render,
+        fps=fps,
+        video=video,
+        trust=trust,
+    )
+    path = locate(Path(checkpoint))
+    return play(path, read_checkpoint(path), options, lambda line: None)
+
+
+def load(
+    checkpoint: PathLike,
+    *,
+    policy: str | None = None,
+    epsilon: float | None = None,
+    seed: int | None = None,
+    trust: bool = False,
+) -> Agent:
+    """A checkpoint's agent. `seed` makes its sampled actions repeat.
+
+    It builds no environment, so it imports nothing that the file names, with or without `trust`.
+    """
+    options = check_options(policy=policy, epsilon=epsilon, seed=seed, trust=trust)
+    player = Player(read_checkpoint(locate(Path(checkpoint))), options.policy, options.epsilon)
+    return Agent(player, None if seed is None else options.seed)
+
+
+def _plain(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings as JSON would hold them, which is how they reach other processes."""
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, np.generic | np.ndarray):
+            return value.tolist()
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        raise InputError(
+            f"a setting holds text, numbers, lists and dictionaries, not {value!r}. "
+            "Name an environment by its import path, as in 'my_envs:Maze'."
+        )
+
+    return json.loads(json.dumps(dict(settings), default=convert))

@@ -1,0 +1,1 @@
+"""Importing TensorFlow quietly and calling it cheaply."""

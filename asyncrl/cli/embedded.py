@@ -1,0 +1,92 @@
+"""A run on behalf of `asyncrl.train`, in a fresh interpreter.
+
+The master forks, which a process that has used TensorFlow cannot do, and it takes over signals.
+A process of its own leaves the caller's script or notebook as it is.
+"""
+
+import codecs
+import os
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
+from multiprocessing.connection import Connection, Pipe
+from typing import IO
+
+from asyncrl.cli.commands import run_command
+from asyncrl.errors import InputError, RunError
+from asyncrl.training.processes import signal_when_closed
+from asyncrl.training.request import Request, Run
+
+_BOOTSTRAP = (
+    "import sys; sys.path[:] = sys.argv[3:]; "
+    "from asyncrl.cli.embedded import serve; serve(int(sys.argv[1]), int(sys.argv[2]))"
+)
+
+
+def train_in_subprocess(request: Request) -> Run:
+    """Run to the end, copying the output to `sys.stdout`, where a notebook can show it."""
+    with ExitStack() as stack:
+        channel, their_channel = map(stack.enter_context, Pipe())
+        their_lifeline, _ = map(stack.enter_context, Pipe(duplex=False))
+        descriptors = [their_channel.fileno(), their_lifeline.fileno()]
+        master = subprocess.Popen(
+            [sys.executable, "-c", _BOOTSTRAP, *map(str, descriptors + sys.path)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env={**os.environ, "PYTHONIOENCODING": "utf-8"},
+            pass_fds=descriptors,
+            start_new_session=True,
+        )
+        stack.enter_context(master)
+        their_channel.close()
+        assert master.stdout is not None
+        try:
+            with suppress(OSError):  # If it could not even start, its output says why.
+                channel.send(request)
+            _relay(master.stdout)
+        except BaseException:
+            master.send_signal(signal.SIGINT)
+            _relay(master.stdout)
+            raise
+        try:
+            outcome = channel.recv()
+        except (EOFError, OSError):
+            raise RunError(f"the master ended with status {master.wait()}.") from None
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def _relay(output: IO[bytes]) -> None:
+    for text in codecs.iterdecode(output, "utf-8", errors="replace"):
+        with suppress(OSError, UnicodeError):
+            print(text, end="", flush=True)
+
+
+def serve(channel_descriptor: int, lifeline: int) -> None:
+    """The other side. If the caller dies, the run saves and ends."""
+    for descriptor in (channel_descriptor, lifeline):
+        os.set_inheritable(descriptor, False)
+    signal_when_closed(lifeline, os.getpid(), signal.SIGTERM)
+    channel = Connection(channel_descriptor)
+
+    def train() -> int:
+        from asyncrl.cli.progress import PlainLines
+        from asyncrl.training.launch import launch
+        from asyncrl.training.signals import Interrupted
+
+        outcome: Run | Exception
+        try:
+            outcome, _ = launch(channel.recv(), PlainLines())
+        except (InputError, RunError) as error:
+            # As its public class: unpickling a subclass could import TensorFlow in the caller.
+            outcome = (InputError if isinstance(error, InputError) else RunError)(str(error))
+        except Interrupted:
+            outcome = RunError("stopped by a signal before training began.")
+        with suppress(OSError):
+            channel.send(outcome)
+        return 0
+
+    run_command("asyncrl", train)

@@ -1,0 +1,140 @@
+"""asyncrl-train."""
+
+import argparse
+import os
+import shlex
+import shutil
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+from asyncrl.cli.commands import Parser, run_command, say
+from asyncrl.config.layers import merge, parse_assignment, to_layer
+from asyncrl.config.presets import PRESETS
+from asyncrl.config.resolve import help_lines
+from asyncrl.config.settings import AlgoSettings
+from asyncrl.training.request import Request
+
+_SETTING_FLAGS = {
+    "what to train": [
+        ("env", "ENV", "Breakout, CartPole, ALE/Pong-v5, module:Id-v0 or module:factory"),
+        ("algo", "NAME", f"{', '.join(PRESETS)} (default: a3c)"),
+        ("replay", "KIND", "none, uniform or prioritized (default: the algorithm's own)"),
+        ("network", "NAME", "mlp, small-cnn or nature-cnn (default: by the observations)"),
+        ("workers", "N", "worker processes (default: one for each usable core)"),
+        ("envs_per_worker", "N", "environments in each worker (default: from the preset)"),
+        ("seed", "S", "every worker and environment derives its stream from it (default: 0)"),
+    ],
+    "when to stop (the first limit that is met)": [
+        (
+            "steps",
+            "N",
+            "over all workers: 200k, 1e6, 10M (default: the preset's, if no time is set)",
+        ),
+        ("max_time", "T", "training time: 90s, 30m, 2h"),
+        ("max_episodes", "N", "whole episodes over all workers"),
+        ("stop_at_return", "R", "the mean raw score of 100 episodes"),
+    ],
+    "the run directory": [("save_every", "T", "time between checkpoints (default: 60s)")],
+}
+
+_DESCRIPTION = """Train an agent with asynchronous workers and a TensorFlow parameter server.
+
+  asyncrl-train --env CartPole
+  asyncrl-train --env Breakout --workers 8 --max-time 30m
+  asyncrl-train --env my_envs:Maze --algo dqn --set env.kwargs.size=9
+  asyncrl-train --resume runs/demo --steps 5M"""
+
+
+def _settings_help() -> str:
+    shared = help_lines(AlgoSettings)
+    sections = {"keys for --set and --config (--dry-run shows their values)": shared}
+    for name, preset in PRESETS.items():
+        own = {k: line for k, line in help_lines(preset.settings).items() if k not in shared}
+        sections[f"keys of {name}"] = own
+    return "\n\n".join(
+        "\n".join([f"{title}:", *(f"  {key:<28}{line}" for key, line in lines.items())])
+        for title, lines in sections.items()
+    )
+
+
+def _parser() -> Parser:
+    usage = "%(prog)s (--env ENV | --config FILE | --resume DIR) [options]"
+    parser = Parser("asyncrl-train", usage=usage, description=_DESCRIPTION, epilog=_settings_help())
+    for title, flags in _SETTING_FLAGS.items():
+        group = parser.add_argument_group(title)
+        for name, metavar, line in flags:
+            group.add_argument(f"--{name.replace('_', '-')}", metavar=metavar, help=line)
+    add = group.add_argument
+    add("--out", type=Path, metavar="DIR", help="default: runs/ENV-ALGO-DATE-TIME")
+    add("--resume", type=Path, metavar="DIR", help="go on with the run in this directory")
+    add = parser.add_argument_group("settings (preset < file < flags and --set)").add_argument
+    add("--config", type=Path, metavar="FILE", help="YAML or JSON, such as a run's config.yaml")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="one setting; repeatable")
+    add("--dry-run", action="store_true", help="print the complete settings and start nothing")
+    add("--allow-open-ports", action="store_true", help="run where ports cannot be confined")
+    return parser
+
+
+def _request(arguments: argparse.Namespace) -> Request:
+    values: dict[str, Any] = vars(arguments)
+    names = [name for flags in _SETTING_FLAGS.values() for name, _, _ in flags]
+    flags = to_layer({name: values[name] for name in names if values[name] is not None})
+    settings = merge(flags, *map(parse_assignment, arguments.set))
+    return Request(
+        settings, arguments.config, arguments.out, arguments.resume, arguments.allow_open_ports
+    )
+
+
+def _train() -> int:
+    arguments = _parser().parse(sys.argv[1:])
+    request = _request(arguments)
+
+    # These bring in NumPy and Gymnasium, which --help has no need to wait for.
+    from asyncrl.cli.progress import format_score, open_display
+    from asyncrl.envs.names import imports_of
+    from asyncrl.training.launch import launch, settings_as_yaml
+    from asyncrl.training.signals import Interrupted
+
+    try:
+        if arguments.dry_run:
+            say(settings_as_yaml(request).rstrip())
+            return 0
+        with open_display() as display:
+            run, settings = launch(request, display)
+    except Interrupted as interrupted:
+        say("Stopped before training began.", sys.stderr)
+        return 128 + interrupted.number
+    say(
+        f"Stopped by {run.stopped_by} at step {run.steps:,}, after {run.episodes:,} episodes, "
+        f"with a score of {format_score(run.return_mean)}. Saved {run.checkpoint}"
+    )
+    trust = " --trust" if imports_of(settings.env.name) else ""
+    say(f"Watch it play: {_command('eval')} {_quoted(run.best_checkpoint)} --render{trust}")
+    if run.stopped_by not in signal.Signals.__members__:
+        return 0
+    say(f"Go on with it: {_command('train')} --resume {_quoted(run.directory)}")
+    return 128 + signal.Signals[run.stopped_by]
+
+
+def _command(name: str) -> str:
+    """A sibling command, spelt so that it works where this one did."""
+    called_as = Path(os.environ.get("ASYNCRL_CALLED_AS", sys.argv[0]))
+    sibling = called_as.with_name(f"asyncrl-{name}")
+    on_path = shutil.which(sibling.name)
+    if not sibling.exists() or (on_path and sibling.samefile(on_path)):
+        return sibling.name
+    return _quoted(sibling) if sibling.parent != Path() else f"./{sibling}"
+
+
+def _quoted(path: Path) -> str:
+    return shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
+
+
+def main() -> None:
+    run_command("asyncrl-train", _train)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Typed settings, presets, files and overrides. Nothing here imports TensorFlow."""

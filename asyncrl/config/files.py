@@ -1,0 +1,105 @@
+"""Reading and writing YAML (1.2, so JSON too), within limits."""
+
+import codecs
+import io
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, events
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from asyncrl.errors import InputError
+
+MAX_BYTES = 64 * 1024
+MAX_DEPTH = 16
+MAX_VALUES = 10_000
+
+
+class _Constructor(SafeConstructor):
+    """Keeps what looks like a date as text, which is all that a setting can hold."""
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
+def _yaml() -> YAML:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _Constructor
+    return yaml
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """The mapping in a YAML or JSON file."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}.") from None
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{path} is larger than {MAX_BYTES // 1024} KiB, the limit for settings.")
+    content = parse_yaml(_decode(data, path), str(path))
+    if content is not None and not isinstance(content, dict):
+        raise InputError(f"{path} should hold lines of the form 'key: value'.")
+    return content or {}
+
+
+def _decode(data: bytes, path: Path) -> str:
+    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return data.decode("utf-16" if utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: not UTF-8 text. Save it as UTF-8.") from None
+
+
+def parse_yaml(text: str, source: str) -> Any:
+    """The value that `text` spells. `source` names it in errors."""
+    with suppress(ValueError, RecursionError):
+        json.loads(text)
+        text = text.replace("\t", " ")  # JSON may be indented with tabs; YAML may not.
+    try:
+        _check_limits(text, source)
+        return _yaml().load(text)
+    except InputError:
+        raise
+    except MarkedYAMLError as error:
+        place = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{source}{place}: {' '.join(str(error.problem).split())}.") from None
+    except (YAMLError, ValueError, TypeError, KeyError, AssertionError) as error:
+        raise InputError(f"{source} is not valid YAML: {str(error).splitlines()[0]}.") from None
+
+
+def _check_limits(text: str, source: str) -> None:
+    """Count values as aliases would expand them, before anything is built."""
+    values = 0
+    enclosing: list[tuple[str | None, int]] = []
+    anchored_sizes: dict[str | None, int] = {}
+    for event in _yaml().parse(text):
+        if isinstance(event, events.CollectionStartEvent):
+            enclosing.append((event.anchor, values))
+            anchored_sizes[event.anchor] = MAX_VALUES  # An alias from inside would never end.
+            values += 1
+        elif isinstance(event, events.CollectionEndEvent):
+            anchor, values_before = enclosing.pop()
+            anchored_sizes[anchor] = values - values_before
+        elif isinstance(event, events.AliasEvent):
+            values += anchored_sizes.get(event.anchor, 1)
+        elif isinstance(event, events.ScalarEvent):
+            values += 1
+        if len(enclosing) > MAX_DEPTH:
+            raise InputError(f"{source} is nested more than {MAX_DEPTH} levels deep.")
+        if values > MAX_VALUES:
+            raise InputError(f"{source} holds more than {MAX_VALUES:,} values.")
+
+
+def to_yaml(content: dict[str, Any]) -> str:
+    """Text that `parse_yaml` turns back into `content`, with the keys in their order."""
+    yaml = _yaml()
+    yaml.default_flow_style = False
+    yaml.representer.sort_base_mapping_type_on_output = False
+    text = io.StringIO()
+    yaml.dump(content, text)
+    return text.getvalue()

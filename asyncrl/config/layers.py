@@ -1,0 +1,49 @@
+"""Partial settings from files, flags and `--set`, and how they combine."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from asyncrl.config.files import MAX_DEPTH, parse_yaml
+from asyncrl.config.presets import Layer
+from asyncrl.errors import InputError
+
+SECTIONS = ("env", "algo", "network", "optimizer", "replay")
+
+
+def merge(*layers: Layer) -> Layer:
+    """Combine layers key by key, the last one winning."""
+    merged: Layer = {}
+    for layer in layers:
+        for key, value in layer.items():
+            if isinstance(value, dict) and isinstance(merged.get(key), dict):
+                value = merge(merged[key], value)
+            merged[key] = value
+    return merged
+
+
+def to_layer(entries: Mapping[Any, Any]) -> Layer:
+    """Expand dotted keys, and `algo: dqn` into `algo: {name: dqn}`."""
+    layer: Layer = {}
+    for dotted, value in entries.items():
+        section, *keys = str(dotted).split(".")
+        if len(keys) >= MAX_DEPTH:
+            raise InputError(f"a key in {section!r} is nested more than {MAX_DEPTH} levels deep.")
+        for key in reversed(keys):
+            value = {key: value}
+        if section in SECTIONS and not isinstance(value, dict):
+            # A heading with every line under it commented out is null.
+            value = {} if value is None else {"name": value}
+        layer = merge(layer, {section: value})
+    return layer
+
+
+def parse_assignment(assignment: str) -> Layer:
+    """The layer that `--set KEY=VALUE` stands for."""
+    key, equals, text = assignment.partition("=")
+    if not equals or not key.strip() or not text.strip():
+        raise InputError(f"--set takes KEY=VALUE, as in algo.gamma=0.98, not {assignment!r}.")
+    text = text.strip()
+    # Only lists, mappings and quoted text get YAML's punctuation: "a #b" and "a: b" are text.
+    if text[0] in "[{\"'" or all(c.isalnum() or c in "+-._" for c in text):
+        return to_layer({key.strip(): parse_yaml(text, f"--set {key}")})
+    return to_layer({key.strip(): text})

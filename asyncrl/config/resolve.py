@@ -1,0 +1,146 @@
+"""From layers to checked settings: the one place where settings are refused."""
+
+import math
+import os
+import reprlib
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from asyncrl.config.layers import SECTIONS, merge
+from asyncrl.config.presets import DEFAULT_ALGORITHM, PRESETS, Layer, Trait
+from asyncrl.config.settings import AlgoSettings, EnvSettings, Settings
+from asyncrl.errors import InputError, did_you_mean, nearest
+
+Model = TypeVar("Model", bound=BaseModel)
+
+_MOST_DEFAULT_WORKERS = 16
+_DEFAULT_ENVS_PER_WORKER = range(4, 17)
+_DEFAULT_HIDDEN = {"mlp": [64, 64], "small-cnn": [256], "nature-cnn": [512]}
+
+
+def check(layer: Layer) -> Settings:
+    """The settings that `layer` gives by itself, without a preset."""
+    algo = merge({"algo": {"name": DEFAULT_ALGORITHM}}, layer)["algo"]
+    name = algo.get("name") if isinstance(algo, dict) else algo
+    if not isinstance(name, str) or name not in PRESETS:
+        hint = did_you_mean(str(name), PRESETS)
+        raise InputError(f"unknown algorithm {name!r}; there are {', '.join(PRESETS)}.{hint}")
+    algo_settings = _validated(PRESETS[name].settings, algo, name, "algo")
+    settings = _validated(Settings, {**layer, "algo": algo_settings}, name)
+    if settings.replay.name != "none" and PRESETS[name].default_replay is None:
+        able = ", ".join(other for other, preset in PRESETS.items() if preset.default_replay)
+        raise InputError(f"{name} cannot learn from a replay; --replay works with: {able}.")
+    return settings
+
+
+def check_env(layer: Layer) -> EnvSettings:
+    """The `env` section by itself."""
+    return _validated(EnvSettings, layer, DEFAULT_ALGORITHM, "env")
+
+
+def resolve(given: Layer, traits: Collection[Trait]) -> Settings:
+    """What the user gave, over the algorithm's preset for a problem with these traits."""
+    explicit = check(given)
+    preset = PRESETS[explicit.algo.name]
+    defaults = merge(*(layer for trait, layer in preset.layers.items() if trait in traits))
+    workers = explicit.workers if "workers" in given else min(usable_cores(), _MOST_DEFAULT_WORKERS)
+    share = defaults.pop("envs") // workers
+    derived = {
+        "workers": workers,
+        "envs_per_worker": min(_DEFAULT_ENVS_PER_WORKER, key=lambda count: abs(count - share)),
+        "replay": {"name": preset.default_replay or "none"},
+    }
+    preset_steps = defaults.pop("steps")
+    layer = merge(defaults, derived, given)
+    if explicit.steps is None and explicit.max_time is None:
+        layer["steps"] = preset_steps
+    network = check(layer).network
+    if network.hidden is None:
+        layer = merge(layer, {"network": {"hidden": _DEFAULT_HIDDEN[network.name]}})
+    settings = check(layer)
+    _check_fit(settings, traits)
+    return settings
+
+
+def _check_fit(settings: Settings, traits: Collection[Trait]) -> None:
+    if "continuous" in traits and not PRESETS[settings.algo.name].continuous_actions:
+        able = ", ".join(name for name, preset in PRESETS.items() if preset.continuous_actions)
+        raise InputError(
+            f"{settings.algo.name} needs discrete actions, and those of {settings.env.name} are "
+            f"continuous. These can learn it: {able}."
+        )
+    if settings.network.name != "mlp" and "pixels" not in traits:
+        raise InputError(
+            f"{settings.network.name} needs images, and {settings.env.name} shows none. "
+            "Use --network mlp."
+        )
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on, within a container's CPU quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    try:
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return min(cores or 1, math.ceil(int(quota) / int(period)))
+    except (OSError, ValueError):
+        return cores or 1
+
+
+def help_lines(algo: type[AlgoSettings]) -> dict[str, str]:
+    """The help line of each dotted key, for a run of this algorithm."""
+    lines = {}
+    for name, field in Settings.model_fields.items():
+        if name in SECTIONS:
+            section: Any = algo if name == "algo" else field.annotation
+            lines |= {f"{name}.{key}": f.description for key, f in section.model_fields.items()}
+        else:
+            lines[name] = field.description
+    return lines
+
+
+def _validated(model: type[Model], content: Any, algorithm: str, *prefix: str) -> Model:
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        # A misspelt key also leaves the right one missing; the misspelling is the cause.
+        problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        key = ".".join(map(str, (*prefix, *problem["loc"])))
+        raise InputError(_explain(key, problem, algorithm)) from None
+
+
+def _explain(key: str, problem: Any, algorithm: str) -> str:
+    if problem["type"] == "missing":
+        return "no environment was named. Give one, as in --env CartPole."
+    if problem["type"] in ("extra_forbidden", "invalid_key"):
+        return _explain_unknown(key, problem["input"], algorithm)
+    return explain_value(key, problem)
+
+
+def explain_value(key: str, problem: Any) -> str:
+    """One line for one of pydantic's complaints about a value."""
+    reason = problem["msg"].removeprefix("Input ").removeprefix("Value error, ")
+    hint = ""
+    if problem["type"] == "literal_error":
+        hint = did_you_mean(str(problem["input"]), problem["ctx"]["expected"].split("'")[1::2])
+    return f"{key} is {reprlib.repr(problem['input'])}: {reason}.{hint}"
+
+
+def _explain_unknown(key: str, value: Any, algorithm: str) -> str:
+    if isinstance(value, dict) and value:
+        key = f"{key}.{next(iter(value))}"
+    owners = [name for name, preset in PRESETS.items() if key in help_lines(preset.settings)]
+    if owners and algorithm not in owners:
+        return f"{key} is a setting of {', '.join(owners)}, not of {algorithm}."
+    known = help_lines(PRESETS[algorithm].settings)
+    by_last_part = {name.rpartition(".")[2]: name for name in known if not name.endswith(".name")}
+    last_part = key.rpartition(".")[2]
+    match = (
+        by_last_part.get(last_part)
+        or nearest(key, [*known, *SECTIONS])
+        or by_last_part.get(nearest(last_part, by_last_part) or "")
+    )
+    hint = f"Did you mean {match!r}?" if match else "asyncrl-train --help lists them all."
+    return f"unknown setting {key!r}. {hint}"

@@ -1,0 +1,1 @@
+"""Servers and the parameter store: the only code that knows there is a network."""

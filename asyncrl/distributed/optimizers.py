@@ -1,0 +1,38 @@
+"""Optimizer steps as single fused operations on flat vectors."""
+
+from typing import Any
+
+from asyncrl.backend.framework import Tensor, tf
+from asyncrl.config.settings import OptimizerSettings
+
+
+def apply_gradient(
+    settings: OptimizerSettings,
+    variables: dict[str, Tensor],
+    gradient: Tensor,
+    learning_rate: Tensor,
+    count: Tensor,
+) -> Any:
+    """The operation that makes update number `count`, counted from 1."""
+    common = {"var": variables["weights"], "grad": gradient, "lr": learning_rate}
+    if settings.name == "adam":
+        return tf.raw_ops.ResourceApplyAdam(
+            m=variables["first_moment"],
+            v=variables["second_moment"],
+            beta1_power=tf.pow(settings.beta1, count),
+            beta2_power=tf.pow(settings.beta2, count),
+            beta1=settings.beta1,
+            beta2=settings.beta2,
+            epsilon=settings.epsilon,
+            use_locking=True,
+            **common,
+        )
+    return tf.raw_ops.ResourceApplyRMSProp(
+        mom=variables["first_moment"],
+        ms=variables["second_moment"],
+        rho=settings.beta2,
+        momentum=settings.beta1,
+        epsilon=settings.epsilon**2,  # This operation adds it under the root.
+        use_locking=True,
+        **common,
+    )

@@ -1,0 +1,42 @@
+"""What the parameter server holds, as plain values."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+VECTORS = ("weights", "first_moment", "second_moment")
+TARGET = "target"
+
+
+class Status(NamedTuple):
+    """The counters and the master's word, which come back with every reply."""
+
+    steps: int
+    episodes: int
+    updates: int
+    target_step: int
+    """The step count when the target networks were last copied; it is also their version."""
+    seconds: float
+    stop: bool
+
+
+@dataclass(frozen=True)
+class GroupState:
+    """One optimizer group: its `VECTORS`, its `TARGET` if it has one, and its update count."""
+
+    vectors: dict[str, np.ndarray]
+    updates: int = 0
+
+
+@dataclass(frozen=True)
+class SharedState:
+    groups: dict[str, GroupState]
+    steps: int = 0
+    episodes: int = 0
+    target_step: int = 0
+    seconds: float = 0.0
+
+    @property
+    def updates(self) -> int:
+        return sum(group.updates for group in self.groups.values())

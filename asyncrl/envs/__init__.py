@@ -1,0 +1,1 @@
+"""Environments: names, spaces, and batches with one meaning of an episode's end."""

@@ -1,0 +1,53 @@
+"""The seam between asyncrl and any environment library."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from asyncrl.envs.spaces import Observations, Spaces
+
+
+class Step(NamedTuple):
+    """One step of B environments. One that ended has already been reset.
+
+    So every step is a transition. The arrays are only good until the next step.
+    """
+
+    observations: Observations
+    """What to act on next: the first observation of the new episode where one ended."""
+    rewards: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    """Cut off, though the future still has a value. Never set together with `terminated`."""
+    final_observations: Observations
+    """The last observation of each truncated episode. Other rows mean nothing."""
+    life_lost: np.ndarray | None = None
+
+
+class EnvBatch(ABC):
+    """B copies of an environment that step together, with raw rewards and whole episodes."""
+
+    spaces: Spaces
+    size: int
+    step_limit: int | None
+    """The length at which episodes are known to be truncated."""
+    frames_per_second: float
+    """Steps a second when played in real time."""
+
+    @abstractmethod
+    def reset(self, seeds: Sequence[int]) -> Observations:
+        """Start an episode in each environment."""
+
+    @abstractmethod
+    def step(self, actions: np.ndarray) -> Step:
+        """Apply the policy's actions, one for each environment."""
+
+    @abstractmethod
+    def render(self) -> np.ndarray:
+        """The first environment as an RGB image, in a batch that was made for rendering."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release whatever the environments hold."""

@@ -1,0 +1,23 @@
+"""Many environments draw from the global generators rather than from their own `np_random`."""
+
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+
+def seed_globals(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)
+
+
+@contextmanager
+def globals_preserved() -> Iterator[None]:
+    """Put the global generators back as they were."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)

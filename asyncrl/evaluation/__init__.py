@@ -1,0 +1,1 @@
+"""Playing a checkpoint: the agent, its episodes and their pictures."""

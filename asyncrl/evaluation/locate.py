@@ -1,0 +1,66 @@
+"""Finding the checkpoint that a name means, and following it while its run trains."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from asyncrl.errors import InputError, did_you_mean
+from asyncrl.runs import directory
+from asyncrl.runs.checkpoint import Checkpoint, read_checkpoint
+
+_POLL_SECONDS = 0.2
+_START_PATIENCE = 15.0
+"""How long a watcher waits for a run that is being started at the same moment."""
+
+
+def locate(name: Path) -> Path:
+    """A file as it is; a run directory's latest checkpoint; a bare name in the newest run."""
+    path = _meaning(name)
+    if not path.exists():
+        raise _missing(name, path)
+    return path
+
+
+def follow(name: Path) -> Iterator[tuple[Path, Checkpoint]]:
+    """The checkpoint as it is, then each newer one, until its run has ended."""
+    deadline = time.monotonic() + _START_PATIENCE
+    while not (path := _meaning(name)).exists():
+        if time.monotonic() > deadline and not directory.is_training(path.parent):
+            raise _missing(name, path)
+        time.sleep(_POLL_SECONDS)
+    seen_file = seen_step = None
+    while True:
+        # Asked first: a run that has ended by now has already written its last checkpoint.
+        training = directory.is_training(path.parent)
+        try:
+            stat = path.stat()
+        except OSError:
+            raise _missing(name, path) from None
+        if (stat.st_ino, stat.st_mtime_ns) != seen_file:
+            seen_file = (stat.st_ino, stat.st_mtime_ns)
+            checkpoint = read_checkpoint(path)
+            if checkpoint.history.steps != seen_step:
+                seen_step = checkpoint.history.steps
+                yield path, checkpoint
+        if not training:
+            return
+        time.sleep(_POLL_SECONDS)
+
+
+def _meaning(name: Path) -> Path:
+    try:
+        if name.is_dir():
+            return name / directory.LATEST
+        if name.exists() or len(name.parts) > 1 or name.is_absolute():
+            return name
+    except OSError as error:
+        raise InputError(f"cannot read {name}: {error.strerror}.") from None
+    newest = directory.newest_run()
+    return newest / name if newest else name
+
+
+def _missing(name: Path, path: Path) -> InputError:
+    hint = did_you_mean(path.name, (other.name for other in path.parent.glob("*.h5")))
+    if path != name and not name.is_dir():
+        return InputError(f"there is no {name} here or in the newest run, {path.parent}.{hint}")
+    return InputError(f"there is no checkpoint at {path}.{hint}")

@@ -1,0 +1,1 @@
+"""Keras torsos and heads, and the local graph that runs them."""

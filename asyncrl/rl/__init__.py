@@ -1,0 +1,1 @@
+"""Trajectories, and the pure functions of reinforcement learning."""

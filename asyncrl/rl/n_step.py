@@ -1,0 +1,58 @@
+"""n-step returns, in NumPy so that a replay can use them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from asyncrl.rl.trajectory import Trajectory, Transitions, cuts
+
+
+class NStep(NamedTuple):
+    returns: np.ndarray
+    discounts: np.ndarray
+    lengths: np.ndarray
+
+
+def n_step_returns(
+    rewards: np.ndarray, terminated: np.ndarray, cut: np.ndarray, gamma: float
+) -> NStep:
+    """Sum windows of [n, N] rewards, each up to its first terminated or cut step."""
+    if not rewards.shape == terminated.shape == cut.shape:
+        raise ValueError(f"shapes differ: {rewards.shape}, {terminated.shape}, {cut.shape}")
+    n, count = rewards.shape
+    stops = terminated | cut
+    stops[-1] = True
+    last = stops.argmax(axis=0)
+    offsets = np.arange(n)[:, None]
+    returns = np.where(offsets <= last, gamma**offsets * rewards, 0).sum(axis=0)
+    discounts = np.where(terminated[last, np.arange(count)], 0, gamma ** (last + 1))
+    return NStep(returns.astype(np.float32), discounts.astype(np.float32), last + 1)
+
+
+def n_step_transitions(trajectory: Trajectory, n: int, gamma: float) -> Transitions:
+    """One transition for each row, looking as far ahead as the trajectory allows, up to n."""
+    length, width = trajectory.rewards.shape
+    size = length * width
+    cut = cuts(trajectory.truncated).ravel()
+    rows = np.arange(size)
+    windows = np.minimum(rows + width * np.arange(n)[:, None], size - 1)
+    result = n_step_returns(
+        trajectory.rewards.ravel()[windows],
+        trajectory.terminated.ravel()[windows],
+        cut[windows],
+        gamma,
+    )
+    last = rows + width * (result.lengths - 1)
+    following = np.where(cut[last], size + np.cumsum(cut)[last] - 1, last + width)
+    flat = {name: x.reshape(size, *x.shape[2:]) for name, x in trajectory.observations.items()}
+    return Transitions(
+        observations=flat,
+        actions=trajectory.actions.reshape(size, *trajectory.actions.shape[2:]),
+        returns=result.returns,
+        discounts=result.discounts,
+        next_observations={
+            name: np.concatenate([x, trajectory.cut_observations[name]])[following]
+            for name, x in flat.items()
+        },
+        weights=np.ones(size, np.float32),
+    )

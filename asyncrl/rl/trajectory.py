@@ -1,0 +1,45 @@
+"""The experience that acting hands to learning. Fields are arrays, or tensors inside a loss."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Array = Any
+Named = dict[str, Array]
+
+
+class Trajectory(NamedTuple):
+    """T steps of B environments, time-major. Every row is a transition."""
+
+    observations: Named
+    actions: Array
+    rewards: Array
+    terminated: Array
+    truncated: Array
+    cut_observations: Named
+    """[K, ...]: the observation after each of the K `cuts`, in row-major order."""
+    start_state: Named
+    """[B, ...]: the policy's recurrent state before the first step."""
+    version: Array
+    """How many updates the weights that acted had had."""
+
+
+class Transitions(NamedTuple):
+    """N independent n-step transitions."""
+
+    observations: Named
+    actions: Array
+    returns: Array
+    """The discounted sum of up to n rewards."""
+    discounts: Array
+    """The factor on the value of `next_observations`; 0 where the episode terminated."""
+    next_observations: Named
+    weights: Array
+    """Importance weights that undo a replay's bias."""
+
+
+def cuts(truncated: np.ndarray) -> np.ndarray:
+    """The rows whose next observation is not in the row below: truncations and the last row."""
+    mask = truncated.copy()
+    mask[-1] = True
+    return mask

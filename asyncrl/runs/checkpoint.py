@@ -1,0 +1,163 @@
+"""The checkpoint file: plain HDF5 arrays and JSON. docs/checkpoints.md describes the format.
+
+HDF5 only ever sees bytes in memory, so its file lock cannot come between a reader and a writer,
+and a full disk is an ordinary `OSError`.
+"""
+
+import io
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import h5py
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from asyncrl.config import resolve
+from asyncrl.config.settings import Settings
+from asyncrl.envs.space_json import spaces_from_json, spaces_to_json
+from asyncrl.envs.spaces import Spaces
+from asyncrl.errors import InputError
+from asyncrl.runs.atomic import write_atomically
+from asyncrl.version import __version__
+
+FORMAT_VERSION = 1
+_POLICY = "policies/default"
+_MOST_OBJECTS = 10_000
+_DEEPEST_PATH = 16
+
+Count = Annotated[int, Field(ge=0, le=2**53)]
+Arrays = dict[str, dict[str, dict[str, np.ndarray]]]
+"""By optimizer group, then by role (weights, target, a moment), then by layer and variable."""
+
+
+class History(BaseModel):
+    """How far a run has come: all that it needs, beside the arrays, to go on."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    steps: Count = 0
+    episodes: Count = 0
+    updates: dict[str, Count] = {}
+    target_step: Count = 0
+    seconds: float = Field(0.0, ge=0)
+    progress: float = Field(0.0, ge=0, le=1)
+    """Where the schedules stand."""
+    recent_scores: list[float] = []
+    leading_scores: list[float] = []
+    """Those of the least exploring workers."""
+    best_score: float | None = None
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    settings: Settings
+    spaces: Spaces
+    history: History
+    arrays: Arrays
+
+    def named(self, group: str, role: str) -> dict[str, np.ndarray]:
+        return self.arrays.get(group, {}).get(role, {})
+
+
+def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
+    metadata = {
+        "asyncrl_version": __version__,
+        "settings": checkpoint.settings.model_dump(),
+        "spaces": spaces_to_json(checkpoint.spaces),
+        "history": checkpoint.history.model_dump(),
+    }
+    image = io.BytesIO()
+    with h5py.File(image, "w") as file:
+        file.attrs["format_version"] = FORMAT_VERSION
+        file.attrs["step"] = checkpoint.history.steps
+        file["metadata"] = np.bytes_(json.dumps(metadata, allow_nan=False))
+        for group, roles in checkpoint.arrays.items():
+            for role, arrays in roles.items():
+                for name, array in arrays.items():
+                    file[f"{_POLICY}/{group}/{role}/{name}"] = array
+    write_atomically(path, image.getvalue())
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    """Read a file that may come from a stranger. It takes no more memory than its own size."""
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is not a file.")
+        image = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}.") from None
+    try:
+        with h5py.File(io.BytesIO(image), "r") as file:
+            _check_version(file)
+            return _parse(_read_datasets(file, len(image)))
+    except _Newer as error:
+        raise InputError(f"{path} {error}") from None
+    except Exception as error:  # HDF5, JSON and the settings each have errors of their own.
+        reason = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        reason = " ".join(reason.split())[:200].rstrip(".")
+        raise InputError(f"{path} is damaged or is not an asyncrl checkpoint: {reason}.") from None
+
+
+class _Newer(Exception):
+    pass
+
+
+def _check_version(file: h5py.File) -> None:
+    if "format_version" not in file.attrs:
+        raise KeyError("format_version")
+    attribute = file.attrs.get_id("format_version")
+    if attribute.shape != () or attribute.dtype.kind not in "iu":
+        raise ValueError("its format_version is not a number")
+    version = int(file.attrs["format_version"])
+    if version > FORMAT_VERSION:
+        raise _Newer(
+            f"has format version {version}, and asyncrl {__version__} reads up to "
+            f"{FORMAT_VERSION}. Upgrade asyncrl."
+        )
+    if version < 1:
+        raise ValueError(f"there is no format version {version}")
+
+
+def _read_datasets(file: h5py.File, size: int) -> dict[str, Any]:
+    """Every dataset by path, refusing what leads out of the file or is larger than it."""
+    datasets = {}
+    pending = [("", file)]
+    objects = 0
+    while pending:
+        prefix, group = pending.pop()
+        for name in group:
+            path = prefix + name
+            objects += 1
+            if objects > _MOST_OBJECTS or path.count("/") > _DEEPEST_PATH:
+                raise ValueError("it has too many entries")
+            if not isinstance(group.get(name, getlink=True), h5py.HardLink):
+                raise ValueError(f"{path} is a link")
+            item = group[name]
+            if isinstance(item, h5py.Group):
+                pending.append((f"{path}/", item))
+                continue
+            if item.is_virtual or item.external or item.chunks or item.dtype.kind not in "fS":
+                raise ValueError(f"{path} is not a plain array")
+            size -= item.nbytes
+            if size < 0 or item.id.get_storage_size() != item.nbytes:
+                raise ValueError(f"{path} declares more data than the file holds")
+            datasets[path] = item[()]
+    return datasets
+
+
+def _parse(datasets: dict[str, Any]) -> Checkpoint:
+    metadata = json.loads(bytes(datasets.pop("metadata")))
+    arrays: Arrays = {}
+    for path, array in datasets.items():
+        group, role, name = path.removeprefix(f"{_POLICY}/").split("/", 2)
+        if array.dtype != np.float32 or not np.isfinite(array).all():
+            raise ValueError(f"{path} should hold finite float32 numbers")
+        arrays.setdefault(group, {}).setdefault(role, {})[name] = array
+    return Checkpoint(
+        resolve.check(metadata["settings"]),
+        spaces_from_json(metadata["spaces"]),
+        History.model_validate(metadata["history"]),
+        arrays,
+    )

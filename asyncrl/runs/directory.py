@@ -1,0 +1,95 @@
+"""A run's directory: its file names, and the lock that says a master is at work in it."""
+
+import fcntl
+import itertools
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from asyncrl.errors import InputError
+from asyncrl.runs.atomic import partial_path
+
+RUNS = Path("runs")
+LATEST = "saved_model.h5"
+BEST = "best_model.h5"
+CONFIG = "config.yaml"
+METRICS = "metrics.jsonl"
+_LOCK = ".lock"
+_LOCK_PATIENCE = 2.0
+"""A watcher holds the lock for an instant, and a killed run's processes for a little longer."""
+
+
+def check_unused(directory: Path) -> None:
+    """Refuse a directory that holds a run, or any file that a run would overwrite."""
+    try:
+        if directory.exists() and not directory.is_dir():
+            raise InputError(f"{directory} is a file; --out takes a directory.")
+        if any((directory / name).exists() for name in (CONFIG, LATEST, BEST, METRICS)):
+            raise InputError(
+                f"{directory} already holds a run's files. "
+                "Choose another --out, or go on with that run with --resume."
+            )
+    except OSError as error:
+        raise InputError(f"cannot use {directory}: {error.strerror}.") from None
+
+
+def create(out: Path | None, env: str, algo: str) -> Path:
+    """Make `out`, or else a directory under runs/ with a name that no other run has."""
+    stem = re.sub(r"[^\w.-]+", "_", f"{env[:100]}-{algo}-{time.strftime('%Y%m%d-%H%M%S')}")
+    try:
+        if out is not None:
+            out.mkdir(parents=True, exist_ok=True)
+            return out
+        RUNS.mkdir(exist_ok=True)
+        for attempt in itertools.count(1):
+            directory = RUNS / (stem if attempt == 1 else f"{stem}-{attempt}")
+            try:
+                directory.mkdir()
+            except FileExistsError:
+                continue
+            break
+    except OSError as error:
+        raise InputError(f"cannot create {out or RUNS}: {error.strerror}.") from None
+    return directory
+
+
+@contextmanager
+def claim(directory: Path) -> Iterator[None]:
+    """Be the directory's only writer. The kernel drops the lock however the run ends."""
+    try:
+        lock = (directory / _LOCK).open("a")
+    except OSError as error:
+        raise InputError(f"cannot write in {directory}: {error.strerror}.") from None
+    with lock:
+        deadline = time.monotonic() + _LOCK_PATIENCE
+        while not _try_lock(lock.fileno(), fcntl.LOCK_EX):
+            if time.monotonic() > deadline:
+                raise InputError(f"{directory} is in use by a run that is still training.")
+            time.sleep(0.05)
+        for name in (LATEST, BEST, CONFIG, METRICS):
+            partial_path(directory / name).unlink(missing_ok=True)
+        yield
+
+
+def is_training(directory: Path) -> bool:
+    try:
+        with (directory / _LOCK).open() as lock:
+            return not _try_lock(lock.fileno(), fcntl.LOCK_SH)
+    except OSError:
+        return False
+
+
+def newest_run() -> Path | None:
+    """The run under runs/ that was started or resumed last."""
+    configs = list(RUNS.glob(f"*/{CONFIG}"))
+    return max(configs, key=lambda path: path.stat().st_mtime_ns).parent if configs else None
+
+
+def _try_lock(descriptor: int, kind: int) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

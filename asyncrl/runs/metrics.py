@@ -1,0 +1,47 @@
+"""metrics.jsonl: one strict-JSON object on each line."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+from asyncrl.runs.atomic import write_atomically
+
+
+def append_row(path: Path, row: dict[str, Any]) -> None:
+    """Add a line, whole or not at all."""
+    finite = {
+        k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in row.items()
+    }
+    _append(path, json.dumps(finite, allow_nan=False).encode() + b"\n")
+
+
+def rewind(path: Path, step: int) -> None:
+    """Move the rows past `step`, and any torn line, to a file beside, so that steps never fall."""
+    if not path.exists():
+        return
+    kept: list[bytes] = []
+    moved: list[bytes] = []
+    for line in path.read_bytes().splitlines():
+        (kept if _step_of(line) <= step else moved).append(line + b"\n")
+    if moved:
+        _append(path.with_suffix(".discarded.jsonl"), b"".join(moved))
+    write_atomically(path, b"".join(kept))
+
+
+def _step_of(line: bytes) -> float:
+    try:
+        return float(json.loads(line)["step"])
+    except (ValueError, KeyError, TypeError):
+        return math.inf
+
+
+def _append(path: Path, data: bytes) -> None:
+    with path.open("ab", buffering=0) as file:
+        length = file.tell()
+        try:
+            while data:
+                data = data[file.write(data) :]
+        except OSError:
+            file.truncate(length)
+            raise

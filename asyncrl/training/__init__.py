@@ -1,0 +1,1 @@
+"""The master, the workers and the supervision of their processes."""

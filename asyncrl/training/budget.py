@@ -1,0 +1,54 @@
+"""When a run ends, and how far along its schedules are."""
+
+from dataclasses import dataclass
+
+from asyncrl.config.settings import Settings
+from asyncrl.rl.exploration import anneal
+from asyncrl.runs.checkpoint import History
+
+
+@dataclass(frozen=True)
+class Budget:
+    settings: Settings
+    start: History
+    """Where this stretch of the run began."""
+
+    def progress(self, steps: int, seconds: float) -> float:
+        """From where the schedules stood at the start to 1, by whichever limit is further along."""
+        shares = [
+            (now - began) / (limit - began) if limit > began else 1.0
+            for now, began, limit in (
+                (steps, self.start.steps, self.settings.steps),
+                (seconds, self.start.seconds, self.settings.max_time),
+            )
+            if limit is not None
+        ]
+        return min(anneal(self.start.progress, 1.0, max(0.0, *shares)), 1.0)
+
+    def learning_rate(self, progress: float) -> float:
+        optimizer = self.settings.optimizer
+        final = optimizer.final_fraction if optimizer.schedule == "linear" else 1.0
+        return optimizer.learning_rate * anneal(1.0, final, progress)
+
+    def limit_reached(
+        self, steps: int, episodes: int, seconds: float, score: float | None = None
+    ) -> str | None:
+        """The name of the setting whose limit is met, if one is."""
+        for name, value in (
+            ("steps", steps),
+            ("max_time", seconds),
+            ("max_episodes", episodes),
+            ("stop_at_return", score),
+        ):
+            limit = getattr(self.settings, name)
+            if limit is not None and value is not None and value >= limit:
+                return name
+        return None
+
+    def seconds_left(self, steps: int, seconds: float, steps_per_second: float) -> float | None:
+        estimates = []
+        if self.settings.max_time is not None:
+            estimates.append(self.settings.max_time - seconds)
+        if self.settings.steps is not None and steps_per_second > 0:
+            estimates.append((self.settings.steps - steps) / steps_per_second)
+        return max(0.0, min(estimates)) if estimates else None

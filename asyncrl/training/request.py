@@ -1,0 +1,39 @@
+"""What goes into a run and what comes out, for the command and the Python API alike."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from asyncrl.runs.directory import BEST, LATEST
+
+
+@dataclass(frozen=True)
+class Request:
+    settings: dict[str, Any]
+    """The layer that overrides the preset and the file."""
+    config: Path | None = None
+    out: Path | None = None
+    resume: Path | None = None
+    allow_open_ports: bool = False
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run that has ended and been saved."""
+
+    directory: Path
+    steps: int
+    episodes: int
+    return_mean: float | None
+    """The mean raw score of the last 100 episodes."""
+    stopped_by: str
+    """The setting whose limit was met, such as "steps", or a signal's name."""
+
+    @property
+    def checkpoint(self) -> Path:
+        """The latest checkpoint."""
+        return self.directory / LATEST
+
+    @property
+    def best_checkpoint(self) -> Path:
+        return self.directory / BEST

@@ -1,0 +1,72 @@
+"""What the master makes of the workers' reports."""
+
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterable
+from statistics import fmean
+from typing import TypedDict
+
+from asyncrl.runs.checkpoint import History
+
+WINDOW = 100
+
+
+class Report(TypedDict):
+    """What a worker has seen since its last report. Its first one says that it is ready."""
+
+    worker: int
+    exploration: float
+    """The worker's final ε."""
+    episodes: list[tuple[int, float, int]]
+    """The run's step count at the end of each, its raw score and its length."""
+    staleness: list[int]
+    statistics: dict[str, float]
+
+
+class Scoreboard:
+    def __init__(self, start: History) -> None:
+        self.recent_scores = deque(start.recent_scores, WINDOW)
+        self._lengths: deque[int] = deque(maxlen=WINDOW)
+        self._by_exploration: dict[float, deque[float]] = defaultdict(lambda: deque(maxlen=WINDOW))
+        self._restored = start.leading_scores
+        self._exploration: dict[int, float] = {}
+        self._staleness: list[int] = []
+        self._statistics: dict[str, list[float]] = defaultdict(list)
+
+    @property
+    def started_workers(self) -> Collection[int]:
+        return self._exploration.keys()
+
+    def add(self, reports: Iterable[Report]) -> None:
+        episodes = []
+        for report in reports:
+            self._exploration[report["worker"]] = report["exploration"]
+            episodes += [(*episode, report["exploration"]) for episode in report["episodes"]]
+            self._staleness += report["staleness"]
+            for name, value in report["statistics"].items():
+                self._statistics[name].append(value)
+        for _, score, length, exploration in sorted(episodes, key=lambda episode: episode[0]):
+            self.recent_scores.append(score)
+            self._lengths.append(length)
+            self._by_exploration[exploration].append(score)
+
+    def leading_scores(self, lost: Collection[int] = ()) -> list[float]:
+        """The latest scores of the least exploring workers, leaving out those that are lost."""
+        levels = [level for worker, level in self._exploration.items() if worker not in lost]
+        own = self._by_exploration[min(levels)] if levels else ()
+        return [*self._restored, *own][-WINDOW:]
+
+    def take_figures(self) -> dict[str, float | None]:
+        """Means over the latest episodes, and over the updates since the last call."""
+        figures = {
+            "return_mean": mean(self.recent_scores),
+            "length_mean": mean(self._lengths),
+            "staleness": mean(self._staleness),
+            **{name: mean(values) for name, values in self._statistics.items()},
+        }
+        self._staleness.clear()
+        self._statistics.clear()
+        return figures
+
+
+def mean(values: Collection[float]) -> float | None:
+    return fmean(values) if values else None

@@ -1,0 +1,47 @@
+"""Signals that ask a run to stop, noted rather than raised so that they cannot tear a save."""
+
+import signal
+import time
+from typing import Any
+
+from asyncrl.errors import RunError
+from asyncrl.training.processes import Child, Ending
+
+
+class Interrupted(Exception):
+    """A signal came before there was anything to save."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(number)
+        self.number = number
+
+
+class StopSignals:
+    def __init__(self) -> None:
+        self.received: int | None = None
+        signal.signal(signal.SIGINT, self._note)
+        signal.signal(signal.SIGTERM, self._note)
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
+            signal.signal(signal.SIGHUP, self._note)
+
+    def _note(self, number: int, frame: Any) -> None:
+        self.received = self.received or number
+
+    def raise_if_received(self) -> None:
+        if self.received is not None:
+            raise Interrupted(self.received)
+
+    def result_of(self, child: Child, what: str, seconds: float) -> Any:
+        """Wait for what a child returns. `what` it is doing goes into any error."""
+        deadline = time.monotonic() + seconds
+        ending: Ending | None = None
+        while ending is None:
+            ending = child.poll(0.05)
+            self.raise_if_received()
+            if ending is None and time.monotonic() > deadline:
+                raise RunError(f"{what} took more than {seconds:g} s (the stall_timeout setting).")
+        if ending.error is not None:
+            raise ending.error
+        if ending.crash is not None:
+            raise RunError(f"{what} failed:\n{ending.crash}")
+        return ending.value

@@ -1,0 +1,64 @@
+"""Package metadata. Build and tool settings are in pyproject.toml."""
+
+import re
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+ROOT = Path(__file__).parent
+VERSION = re.findall(r'__version__ = "(.+)"', (ROOT / "asyncrl/version.py").read_text("utf-8"))[0]
+
+FEATURES = {
+    "box2d": ["gymnasium[box2d]"],
+    "mujoco": ["gymnasium[mujoco]"],
+}
+
+setup(
+    name="asyncrl",
+    version=VERSION,
+    description="Asynchronous reinforcement learning through a TensorFlow parameter server",
+    long_description=(ROOT / "README.md").read_text("utf-8"),
+    long_description_content_type="text/markdown",
+    license="MIT",
+    packages=find_packages(include=["asyncrl", "asyncrl.*"]),
+    package_data={"asyncrl": ["py.typed"]},
+    python_requires=">=3.10",
+    install_requires=[
+        "ale-py>=0.12.1,<0.13",
+        "gymnasium>=1.2,<2",
+        "h5py>=3.11,<3.15",
+        "imageio-ffmpeg>=0.5",
+        "keras>=3.12,<4",
+        "numpy>=2,<3",
+        "psutil>=6",
+        "pydantic>=2.9,<3",
+        "pygame-ce>=2.5",
+        "rich>=13",
+        "ruamel.yaml>=0.18",
+        "tensorflow>=2.22,<2.23",
+    ],
+    extras_require={
+        **FEATURES,
+        "all": sorted({package for packages in FEATURES.values() for package in packages}),
+        "dev": [
+            "hypothesis>=6.100",
+            "matplotlib>=3.8",
+            "mypy>=2.5,<2.6",
+            "pytest>=8",
+            "ruff>=0.17,<0.18",
+            "types-psutil",
+        ],
+    },
+    entry_points={
+        "console_scripts": [
+            "asyncrl-train = asyncrl.cli.train:main",
+            "asyncrl-eval = asyncrl.cli.evaluate:main",
+        ]
+    },
+    classifiers=[
+        "Intended Audience :: Science/Research",
+        "Operating System :: POSIX :: Linux",
+        "Programming Language :: Python :: 3",
+        "Topic :: Scientific/Engineering :: Artificial Intelligence",
+    ],
+)
