@@ -65,8 +65,8 @@ def train(
         layers.append(to_layer(_plain(set)))
     else:
         layers += map(parse_assignment, [set] if isinstance(set, str) else set)
-    paths = [None if path is None else Path(path) for path in (config, out, resume)]
-    return train_in_subprocess(Request(merge(*layers), *paths, allow_open_ports))
+    config, out, resume = (None if path is None else Path(path) for path in (config, out, resume))
+    return train_in_subprocess(Request(merge(*layers), config, out, resume, allow_open_ports))
 
 
 def evaluate(

@@ -1,5 +1,7 @@
 """Asynchronous advantage actor-critic (Mnih et al. 2016), with GAE (Schulman et al. 2016)."""
 
+from functools import partial
+
 from asyncrl.algorithms.base import MAIN, Algorithm, Loss
 from asyncrl.backend.framework import Tensor, keras, tf
 from asyncrl.config.presets import A3CSettings
@@ -57,14 +59,15 @@ class A3C(Algorithm):
             algo.gae_lambda,
         )
         value_targets = tf.stop_gradient(values) + advantages
+        mean = partial(_mean_of_valid, batch.valid)
         if algo.normalize_advantages:
-            advantages -= tf.reduce_mean(advantages)
-            advantages /= tf.math.reduce_std(advantages) + 1e-8
+            advantages -= mean(advantages)
+            advantages /= tf.sqrt(mean(tf.square(advantages))) + 1e-8
 
         log_probabilities, entropies = self._distribution(outputs, _flatten(batch.actions))
-        policy_loss = -tf.reduce_mean(log_probabilities * tf.reshape(advantages, [-1]))
-        value_loss = tf.reduce_mean(tf.square(value_targets - values))
-        entropy = tf.reduce_mean(entropies)
+        policy_loss = -mean(log_probabilities * tf.reshape(advantages, [-1]))
+        value_loss = mean(tf.square(value_targets - values))
+        entropy = mean(entropies)
         return Loss(
             policy_loss + algo.value_weight * value_loss - algo.entropy_weight * entropy,
             {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy},
@@ -83,6 +86,11 @@ class A3C(Algorithm):
             distributions.softmax_log_probability(logits, actions),
             distributions.softmax_entropy(logits),
         )
+
+
+def _mean_of_valid(valid: Tensor, x: Tensor) -> Tensor:
+    mask = tf.cast(tf.reshape(valid, [-1]), tf.float32)
+    return tf.reduce_sum(mask * tf.reshape(x, [-1])) / tf.maximum(tf.reduce_sum(mask), 1.0)
 
 
 def _flatten(x: Tensor) -> Tensor:

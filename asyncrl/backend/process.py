@@ -1,11 +1,17 @@
 """Settings for a whole process, which only asyncrl's own processes apply."""
 
 import ctypes
+import gc
+import importlib
 import os
-from contextlib import suppress
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
 
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
+_M_ARENA_MAX = -8
 
 
 def dedicate_process() -> None:
@@ -18,3 +24,30 @@ def dedicate_process() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+        mallopt(_M_ARENA_MAX, 1)  # Else each of gRPC's threads keeps such blocks of its own.
+
+
+def preload_tensorflow(convolutions: bool) -> None:
+    """Import TensorFlow as quickly as it goes, in a state that forked children can share."""
+    # oneDNN makes convolutions up to twice as fast, and small dense layers twice as slow.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1" if convolutions else "0")
+    gc.disable()
+    try:
+        with _hidden("matplotlib"):  # Keras would spend a second on it, for its image galleries.
+            importlib.import_module("asyncrl.backend.framework")
+    finally:
+        # A collection writes to every object that it visits, which would unshare their pages.
+        gc.freeze()
+        gc.enable()
+
+
+@contextmanager
+def _hidden(module: str) -> Iterator[None]:
+    """Make importing a module fail for a while, as if it were not installed."""
+    modules: dict[str, Any] = sys.modules
+    modules.setdefault(module, None)
+    try:
+        yield
+    finally:
+        if modules[module] is None:
+            del modules[module]

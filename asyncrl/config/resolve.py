@@ -91,13 +91,13 @@ def usable_cores() -> int:
 
 def help_lines(algo: type[AlgoSettings]) -> dict[str, str]:
     """The help line of each dotted key, for a run of this algorithm."""
-    lines = {}
+    lines: dict[str, str] = {}
     for name, field in Settings.model_fields.items():
         if name in SECTIONS:
             section: Any = algo if name == "algo" else field.annotation
             lines |= {f"{name}.{key}": f.description for key, f in section.model_fields.items()}
         else:
-            lines[name] = field.description
+            lines[name] = str(field.description)
     return lines
 
 

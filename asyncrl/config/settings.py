@@ -91,7 +91,7 @@ class OptimizerSettings(Section):
     schedule: Literal["linear", "constant"] = setting("linear", "of the step size over the budget")
     final_fraction: Fraction = setting(0.05, "share of the step size left when the budget ends")
     beta1: Real = setting(0.0, "momentum; it makes stale gradients more harmful", ge=0, le=0.9999)
-    beta2: Real = setting(0.99, "decay of the mean squared gradient", ge=0, le=0.999999)
+    beta2: Real = setting(0.999, "decay of the mean squared gradient", ge=0, le=0.999999)
     epsilon: Real = setting(1e-5, "added to the root mean square", ge=1e-16, le=1e3)
     max_grad_norm: Real | None = setting(0.5, "clip each gradient to this norm", gt=0)
 

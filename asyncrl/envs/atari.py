@@ -84,6 +84,7 @@ class AtariBatch(EnvBatch):
             terminated,
             truncated & ~terminated,
             {"observation": info.get("final_obs", frames)},
+            np.ones(self.size, bool),
             life_lost,
         )
 

@@ -10,19 +10,21 @@ from asyncrl.envs.spaces import Observations, Spaces
 
 
 class Step(NamedTuple):
-    """One step of B environments. One that ended has already been reset.
+    """One step of B environments. The arrays are only good until the next step.
 
-    So every step is a transition. The arrays are only good until the next step.
+    An environment whose episode ended resets itself, at once or during the next step.
     """
 
     observations: Observations
-    """What to act on next: the first observation of the new episode where one ended."""
+    """What to act on next."""
     rewards: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
     """Cut off, though the future still has a value. Never set together with `terminated`."""
     final_observations: Observations
     """The last observation of each truncated episode. Other rows mean nothing."""
+    valid: np.ndarray
+    """False where the step only reset the environment: no transition, no reward, no ending."""
     life_lost: np.ndarray | None = None
 
 
@@ -31,9 +33,9 @@ class EnvBatch(ABC):
 
     spaces: Spaces
     size: int
-    step_limit: int | None
+    step_limit: int | None = None
     """The length at which episodes are known to be truncated."""
-    frames_per_second: float
+    frames_per_second: float = 30
     """Steps a second when played in real time."""
 
     @abstractmethod
@@ -44,9 +46,9 @@ class EnvBatch(ABC):
     def step(self, actions: np.ndarray) -> Step:
         """Apply the policy's actions, one for each environment."""
 
-    @abstractmethod
     def render(self) -> np.ndarray:
         """The first environment as an RGB image, in a batch that was made for rendering."""
+        raise TypeError(f"{type(self).__name__} does not render")
 
     @abstractmethod
     def close(self) -> None:

@@ -16,10 +16,13 @@ from asyncrl.envs import atari
 from asyncrl.envs.batch import EnvBatch
 from asyncrl.envs.gymnasium_batch import GymnasiumBatch
 from asyncrl.envs.names import AtariGame, Factory, Registered, resolve_name
+from asyncrl.envs.native_batch import NativeBatch
 from asyncrl.envs.spaces import Spaces
 from asyncrl.errors import InputError, did_you_mean
 
 _EXTRAS = ("box2d", "mujoco")
+_NATIVE = ("CartPole-v0", "CartPole-v1")
+"""The ids whose vector form is known to be the same environment."""
 _ATARI_ONLY = ("frame_skip", "sticky_actions", "full_action_space", "noop_max")
 
 
@@ -67,8 +70,15 @@ def make_batch(settings: EnvSettings, size: int, render: bool = False) -> EnvBat
             )
         complete = settings.model_copy(update=_protocol(source, settings))
         return atari.AtariBatch(source.rom, complete, size, render)
-    make = _make_registered if isinstance(source, Registered) else _make_from_factory
-    return GymnasiumBatch(source.name, partial(make, source, settings, render), size)
+    if size > 1 and isinstance(source, Registered) and source.spec.id in _NATIVE:
+        limit = settings.max_episode_steps or source.spec.max_episode_steps
+        kwargs: dict[str, Any] = {**settings.kwargs, "max_episode_steps": limit}
+        return NativeBatch(gymnasium.make_vec(source.spec, size, "vector_entry_point", **kwargs))
+    if isinstance(source, Registered):
+        make = partial(_make_registered, source, settings, render)
+    else:
+        make = partial(_make_from_factory, source, settings, render)
+    return GymnasiumBatch(source.name, make, size)
 
 
 def _protocol(game: AtariGame, settings: EnvSettings) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """A batch of Gymnasium environments.
 
-Gymnasium's own vector environments spend more on merging `info` than a small environment spends
-on its step, and hand final observations over by reference, so this steps them in a plain loop.
+Gymnasium's SyncVectorEnv spends more on merging `info` than a small environment spends
+on its step, and hands final observations over by reference, so this steps them in a plain loop.
 """
 
 import math
@@ -33,9 +33,10 @@ class GymnasiumBatch(EnvBatch):
             self.spaces.traits()
             self._opened = opened.pop_all()
         self.step_limit = _step_limit(first)
-        self.frames_per_second = first.metadata.get("render_fps") or 30
+        self.frames_per_second = first.metadata.get("render_fps") or self.frames_per_second
         self._observations = self.spaces.allocate(size)
         self._final_observations = self.spaces.allocate(size)
+        self._all_valid = np.ones(size, bool)
 
     def reset(self, seeds: Sequence[int]) -> Observations:
         for row, seed in enumerate(seeds):
@@ -69,7 +70,8 @@ class GymnasiumBatch(EnvBatch):
         if not np.abs(rewards).max() <= _LARGEST_REWARD:
             raise self._broken(f"a reward is NaN or infinite ({rewards[np.abs(rewards).argmax()]})")
         self._check(self._observations)
-        return Step(self._observations, rewards, terminated, truncated, self._final_observations)
+        finals = self._final_observations
+        return Step(self._observations, rewards, terminated, truncated, finals, self._all_valid)
 
     def render(self) -> np.ndarray:
         env = self._envs[0]

@@ -18,18 +18,16 @@ class ScoreKeeper:
 
     def __init__(self, size: int) -> None:
         self._scores = np.zeros(size)
-        self._started_at = [0] * size
-        self._steps = 0
+        self._lengths = np.zeros(size, np.int64)
 
     def record(self, step: Step) -> list[Episode]:
         """Count a step, and return the episodes that it ended."""
         self._scores += step.rewards
-        self._steps += 1
+        self._lengths += step.valid
         ended = []
         for row in (step.terminated | step.truncated).nonzero()[0].tolist():
-            ended.append(Episode(float(self._scores[row]), self._steps - self._started_at[row]))
-            self._scores[row] = 0
-            self._started_at[row] = self._steps
+            ended.append(Episode(float(self._scores[row]), int(self._lengths[row])))
+            self._scores[row] = self._lengths[row] = 0
         return ended
 
 
@@ -41,4 +39,4 @@ def shape(step: Step, settings: EnvSettings) -> Step:
         terminated = terminated | step.life_lost
         truncated = truncated & ~terminated
     rewards = rewards * settings.reward_scale
-    return Step(step.observations, rewards, terminated, truncated, step.final_observations)
+    return step._replace(rewards=rewards, terminated=terminated, truncated=truncated)

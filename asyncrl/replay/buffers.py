@@ -14,15 +14,15 @@ class UniformReplay:
         self._storage = storage
         self._rng = rng
 
-    def __len__(self) -> int:
-        return len(self._storage)
-
     def add(self, trajectory: Trajectory) -> None:
         self._storage.add(trajectory)
 
     def sample(self, size: int, beta: float) -> tuple[np.ndarray, Transitions]:
-        """Some slots, and the transitions in them."""
-        slots = self._rng.integers(len(self), size=size)
+        """Some slots, and the transitions in them. The replay must hold at least one."""
+        slots = np.zeros(0, np.int64)
+        while len(slots) < size:
+            drawn = self._rng.integers(self._storage.filled, size=size)
+            slots = np.concatenate([slots, drawn[self._storage.valid[drawn]]])[:size]
         return slots, self._storage.read(slots, np.ones(size, np.float32))
 
     def update_priorities(self, slots: np.ndarray, priorities: np.ndarray) -> None:
@@ -41,7 +41,8 @@ class PrioritizedReplay(UniformReplay):
         self._highest = 1.0
 
     def add(self, trajectory: Trajectory) -> None:
-        self._tree.set(self._storage.add(trajectory), self._highest**self._alpha)
+        slots = self._storage.add(trajectory)
+        self._tree.set(slots, self._highest**self._alpha * self._storage.valid[slots])
 
     def sample(self, size: int, beta: float) -> tuple[np.ndarray, Transitions]:
         strata = (np.arange(size) + self._rng.random(size)) / size

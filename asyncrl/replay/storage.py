@@ -19,7 +19,9 @@ class TransitionStorage:
         self._width = 0
         self._final_observations: dict[int, Named] = {}
 
-    def __len__(self) -> int:
+    @property
+    def filled(self) -> int:
+        """How many slots have been written. Only those that are `valid` hold a transition."""
         return min(self._time, self._rows) * self._width
 
     def _allocate(self, example: Trajectory) -> None:
@@ -33,6 +35,7 @@ class TransitionStorage:
         self._rewards = np.zeros(size, np.float32)
         self._terminated = np.zeros(size, bool)
         self._truncated = np.zeros(size, bool)
+        self.valid = np.zeros(size, bool)
 
     def add(self, trajectory: Trajectory) -> np.ndarray:
         """Store a trajectory of at most `rows` steps over the oldest, and return its slots."""
@@ -46,6 +49,7 @@ class TransitionStorage:
         self._rewards[slots] = trajectory.rewards.ravel()
         self._terminated[slots] = trajectory.terminated.ravel()
         self._truncated[slots] = trajectory.truncated.ravel()
+        self.valid[slots] = trajectory.valid.ravel()
 
         after_cut = trajectory.cut_observations
         for k, slot in enumerate(slots[cuts(trajectory.truncated).ravel()].tolist()):

@@ -54,5 +54,5 @@ def n_step_transitions(trajectory: Trajectory, n: int, gamma: float) -> Transiti
             name: np.concatenate([x, trajectory.cut_observations[name]])[following]
             for name, x in flat.items()
         },
-        weights=np.ones(size, np.float32),
+        weights=trajectory.valid.ravel().astype(np.float32),
     )

@@ -9,13 +9,15 @@ Named = dict[str, Array]
 
 
 class Trajectory(NamedTuple):
-    """T steps of B environments, time-major. Every row is a transition."""
+    """T steps of B environments, time-major."""
 
     observations: Named
     actions: Array
     rewards: Array
     terminated: Array
     truncated: Array
+    valid: Array
+    """False for a row that is no transition. Such a row only ever follows an ending."""
     cut_observations: Named
     """[K, ...]: the observation after each of the K `cuts`, in row-major order."""
     start_state: Named
@@ -35,7 +37,7 @@ class Transitions(NamedTuple):
     """The factor on the value of `next_observations`; 0 where the episode terminated."""
     next_observations: Named
     weights: Array
-    """Importance weights that undo a replay's bias."""
+    """Importance weights that undo a replay's bias; 0 for a row that is no transition."""
 
 
 def cuts(truncated: np.ndarray) -> np.ndarray:

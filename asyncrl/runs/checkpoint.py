@@ -41,8 +41,8 @@ class History(BaseModel):
     episodes: Count = 0
     updates: dict[str, Count] = {}
     target_step: Count = 0
-    seconds: float = Field(0.0, ge=0)
-    progress: float = Field(0.0, ge=0, le=1)
+    seconds: float = Field(default=0.0, ge=0)
+    progress: float = Field(default=0.0, ge=0, le=1)
     """Where the schedules stand."""
     recent_scores: list[float] = []
     leading_scores: list[float] = []

@@ -38,6 +38,7 @@ class Actor:
         self._rewards = np.zeros(rows, np.float32)
         self._terminated = np.zeros(rows, bool)
         self._truncated = np.zeros(rows, bool)
+        self._valid = np.zeros(rows, bool)
         self._current = envs.reset(rng.integers(2**31, size=envs.size).tolist())
 
     def unroll(self, behaviour: Behaviour, version: int) -> tuple[Trajectory, list[Episode]]:
@@ -57,10 +58,12 @@ class Actor:
             self._rewards[t] = step.rewards
             self._terminated[t] = step.terminated
             self._truncated[t] = step.truncated
+            self._valid[t] = step.valid
             self._current = step.observations
             if self._state:
                 carried = {name: outputs[name] for name in self._state}
-                self._state = _where(raw.terminated | raw.truncated, self._initial_state, carried)
+                restarted = raw.terminated | raw.truncated | ~raw.valid
+                self._state = _where(restarted, self._initial_state, carried)
             if t == last:
                 after_cuts.append(_where(step.truncated, step.final_observations, self._current))
             elif step.truncated.any():
@@ -73,6 +76,7 @@ class Actor:
             self._rewards,
             self._terminated,
             self._truncated,
+            self._valid,
             {name: np.concatenate([cut[name] for cut in after_cuts]) for name in self._current},
             start_state,
             np.array(version),

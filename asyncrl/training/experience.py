@@ -56,8 +56,10 @@ class Replayed:
 
     def batches(self, trajectory: Trajectory, progress: float) -> Iterator[Any]:
         self._replay.add(trajectory)
-        if len(self._replay) >= self._warmup:
-            self._owed += self._settings.ratio * trajectory.rewards.size
+        added = int(trajectory.valid.sum())
+        self._warmup -= added
+        if self._warmup <= 0:
+            self._owed += self._settings.ratio * added
         beta = anneal(self._settings.beta, 1.0, progress)
         while self._owed >= self._settings.batch_size:
             self._owed -= self._settings.batch_size

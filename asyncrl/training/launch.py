@@ -4,6 +4,7 @@ import os
 from contextlib import ExitStack
 from pathlib import Path
 
+from asyncrl.backend.process import preload_tensorflow
 from asyncrl.config.files import to_yaml
 from asyncrl.config.settings import Settings
 from asyncrl.config.units import format_duration
@@ -52,6 +53,7 @@ def launch(request: Request, display: Display) -> tuple[Run, Settings]:
         _introduce(run, plan, display)
 
         # Only now, because importing TensorFlow takes seconds and bad input should not.
+        preload_tensorflow(convolutions=settings.network.name != "mlp")
         from asyncrl.training.master import Master
         from asyncrl.training.supervision import supervised_cluster
 

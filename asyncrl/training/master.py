@@ -94,7 +94,7 @@ class Master:
                     f"no worker has finished a rollout for {self._settings.stall_timeout:g} s. "
                     "If the environment is slow rather than stuck, raise stall_timeout."
                 )
-            if self._scores.started_workers:
+            if self._clock.running:
                 self._show()
             now = self._clock.seconds
             if now - compared_at >= _BEST_SECONDS:

@@ -10,8 +10,8 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple
 
@@ -36,7 +36,7 @@ class Child:
     """A function running in a process group of its own, out of reach of the terminal's Ctrl-C."""
 
     def __init__(self, name: str, function: Callable[[], Any], stays: bool = False) -> None:
-        """With `stays`, the process lives on after its function has returned, until it is killed."""
+        """With `stays`, the process lives on after its function returns, until it is killed."""
         self.name = name
         self._ending: Ending | None = None
         self._reaped = False
@@ -87,6 +87,23 @@ class Child:
         for connection in (self._results, self._lifeline):
             _parent_ends.discard(connection)
             connection.close()
+
+
+class Turns:
+    """Lets a few children do something at a time. None waits longer than `patience` seconds."""
+
+    def __init__(self, at_a_time: int, patience: float) -> None:
+        self._free = multiprocessing.get_context("fork").Semaphore(at_a_time)
+        self._patience = patience
+
+    @contextmanager
+    def take(self) -> Iterator[None]:
+        acquired = self._free.acquire(timeout=self._patience)
+        try:
+            yield
+        finally:
+            if acquired:
+                self._free.release()
 
 
 def end_all(children: Iterable[Child]) -> None:

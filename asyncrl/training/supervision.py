@@ -11,18 +11,20 @@ from functools import partial
 from typing import Any, TypeVar
 
 from asyncrl.backend.framework import tf
+from asyncrl.config.resolve import usable_cores
 from asyncrl.distributed.cluster import PS, Cluster, Task, local_cluster
 from asyncrl.distributed.server import start_server
 from asyncrl.errors import RunError
 from asyncrl.training.display import Display
 from asyncrl.training.plan import Plan
-from asyncrl.training.processes import Child, end_all
+from asyncrl.training.processes import Child, Turns, end_all
 from asyncrl.training.signals import StopSignals
 from asyncrl.training.worker import run_worker
 
 Result = TypeVar("Result")
 
 _PS_PATIENCE = 30.0
+_TURN_PATIENCE = 5.0
 
 
 class Supervisor:
@@ -116,8 +118,10 @@ def supervised_cluster(plan: Plan, display: Display, signals: StopSignals) -> It
                 Child("asyncrl-ps", partial(_serve, cluster, plan.confined), stays=True)
             )
             signals.result_of(children[0], "starting the parameter server", _PS_PATIENCE)
+            # Building a simulator takes a core, so all of them at once would all finish last.
+            turns = Turns(usable_cores(), _TURN_PATIENCE)
             for number in range(plan.settings.workers):
-                work = partial(run_worker, plan, cluster, Task("worker", number))
+                work = partial(run_worker, plan, cluster, Task("worker", number), turns)
                 children.append(Child(f"asyncrl-w{number}", work))
             yield Supervisor(cluster, children[0], children[1:], display)
         finally:

@@ -1,7 +1,7 @@
 """A worker: the acting loop and the learning loop in one process."""
 
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any
 
@@ -22,6 +22,7 @@ from asyncrl.training.budget import Budget
 from asyncrl.training.experience import make_experience
 from asyncrl.training.learning import Learner
 from asyncrl.training.plan import Plan
+from asyncrl.training.processes import Turns
 from asyncrl.training.replica import Replica
 from asyncrl.training.scoreboard import Report
 
@@ -37,7 +38,7 @@ def connect(
     return ParameterStore(session, run_id, sizes, algorithm.target_groups, optimizer)
 
 
-def run_worker(plan: Plan, cluster: Cluster, task: Task) -> None:
+def run_worker(plan: Plan, cluster: Cluster, task: Task, turns: Turns) -> None:
     """The whole life of a worker's process."""
     settings = plan.settings
     start_server(cluster, task, plan.confined)
@@ -46,10 +47,14 @@ def run_worker(plan: Plan, cluster: Cluster, task: Task) -> None:
     store = connect(open_session(cluster, task), cluster.run_id, algorithm, networks)
     rng = worker_rng(settings.seed, task.number, plan.start.steps)
     seed_globals(int(rng.integers(2**32)))
-    with closing(make_batch(settings.env, settings.envs_per_worker)) as envs:
-        if envs.spaces != plan.problem.spaces:
-            raise RunError(f"environment {settings.env.name}: its copies have different spaces.")
-        worker = Worker(task.number, algorithm, networks, envs, rng, plan.problem.frame_stack)
+    with ExitStack() as stack:
+        with turns.take():
+            envs = stack.enter_context(closing(make_batch(settings.env, settings.envs_per_worker)))
+            if envs.spaces != plan.problem.spaces:
+                raise RunError(
+                    f"environment {settings.env.name}: its copies differ in their spaces."
+                )
+            worker = Worker(task.number, algorithm, networks, envs, rng, plan.problem.frame_stack)
         deadline = time.monotonic() + settings.stall_timeout
         while not store.is_ready():
             if time.monotonic() > deadline:
@@ -103,7 +108,7 @@ class Worker:
         progress = budget.progress(replica.status.steps, replica.status.seconds)
         behaviour = self._algorithm.behaviour(progress, self._number)
         trajectory, episodes = self._actor.unroll(behaviour, replica.status.updates)
-        uncounted = (trajectory.rewards.size, len(episodes))
+        uncounted = (int(trajectory.valid.sum()), len(episodes))
         for group, gradient in self._learner.gradients(trajectory, progress):
             staleness = replica.push(group, gradient, budget.learning_rate(progress), *uncounted)
             report["staleness"].append(staleness)

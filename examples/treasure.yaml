@@ -1,0 +1,14 @@
+# Whatever this file leaves out comes from the preset; --dry-run shows the result.
+env:
+  name: treasure:Treasure
+  kwargs:
+    size: 6
+  max_episode_steps: 50
+  reward_scale: 1
+algo:
+  name: dqn
+  gamma: 0.9
+replay: prioritized
+optimizer:
+  learning_rate: 2e-3
+steps: 40k
