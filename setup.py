@@ -46,6 +46,7 @@ setup(
             "mypy>=2.5,<2.6",
             "pytest>=8",
             "ruff>=0.17,<0.18",
+            "setuptools>=70.1",
             "types-psutil",
         ],
     },

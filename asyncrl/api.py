@@ -96,7 +96,7 @@ def evaluate(
         video=video,
         trust=trust,
     )
-    path = locate(Path(checkpoint))
+    path = locate(os.fspath(checkpoint))
     return play(path, read_checkpoint(path), options, lambda line: None)
 
 
@@ -113,7 +113,7 @@ def load(
     It builds no environment, so it imports nothing that the file names, with or without `trust`.
     """
     options = check_options(policy=policy, epsilon=epsilon, seed=seed, trust=trust)
-    player = Player(read_checkpoint(locate(Path(checkpoint))), options.policy, options.epsilon)
+    player = Player(read_checkpoint(locate(os.fspath(checkpoint))), options.policy, options.epsilon)
     return Agent(player, None if seed is None else options.seed)
 
 

@@ -19,6 +19,10 @@ def dedicate_process() -> None:
     # The parallelism is in the processes, and a thread pool would not survive their fork.
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(name, "1")
+    # Environments that draw with pygame start its sound too, which complains where there is none,
+    # and SDL would turn SIGTERM into an event that nobody reads.
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+    os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")
     # By default glibc returns large blocks to the kernel, and every update faults them in again.
     with suppress(OSError, AttributeError):
         mallopt = ctypes.CDLL(None).mallopt

@@ -39,6 +39,16 @@ def say(text: str, stream: TextIO | None = None) -> None:
         print(text, file=stream or sys.stdout, flush=True)
 
 
+def deliver(text: str, stream: TextIO | None = None) -> None:
+    """Print a command's result, which must not get lost without a word."""
+    try:
+        print(text, file=stream or sys.stdout, flush=True)
+    except BrokenPipeError:
+        pass  # The reader has seen enough.
+    except OSError as error:
+        raise RunError(f"cannot write the output: {error.strerror}.") from None
+
+
 def run_command(name: str, command: Callable[[], int]) -> NoReturn:
     """Run a command in a process of its own, and exit with the status that fits."""
     dedicate_process()

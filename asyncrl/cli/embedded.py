@@ -10,8 +10,7 @@ import signal
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
-from multiprocessing.connection import Connection, Pipe
-from typing import IO
+from multiprocessing.connection import Connection, Pipe, wait
 
 from asyncrl.cli.commands import run_command
 from asyncrl.errors import InputError, RunError
@@ -41,14 +40,13 @@ def train_in_subprocess(request: Request) -> Run:
         )
         stack.enter_context(master)
         their_channel.close()
-        assert master.stdout is not None
         try:
             with suppress(OSError):  # If it could not even start, its output says why.
                 channel.send(request)
-            _relay(master.stdout)
+            _relay(master)
         except BaseException:
             master.send_signal(signal.SIGINT)
-            _relay(master.stdout)
+            _relay(master)
             raise
         try:
             outcome = channel.recv()
@@ -59,10 +57,19 @@ def train_in_subprocess(request: Request) -> Run:
     return outcome
 
 
-def _relay(output: IO[bytes]) -> None:
-    for text in codecs.iterdecode(output, "utf-8", errors="replace"):
-        with suppress(OSError, UnicodeError):
-            print(text, end="", flush=True)
+def _relay(master: "subprocess.Popen[bytes]") -> None:
+    """Until the master has ended: a daemon that an environment started may keep the pipe open."""
+    assert master.stdout is not None
+    pipe = master.stdout.fileno()
+    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+    while True:
+        ended = master.poll() is not None
+        data = os.read(pipe, 1 << 20) if wait([pipe], 0.1) else None
+        if data:
+            with suppress(OSError, UnicodeError):
+                print(decoder.decode(data), end="", flush=True)
+        if ended or data == b"":
+            return
 
 
 def serve(channel_descriptor: int, lifeline: int) -> None:

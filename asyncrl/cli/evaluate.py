@@ -4,10 +4,9 @@ import json
 import os
 import signal
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
-from asyncrl.cli.commands import Parser, run_command, say
+from asyncrl.cli.commands import Parser, deliver, run_command, say
 from asyncrl.evaluation.options import Options, check_options
 
 if TYPE_CHECKING:
@@ -30,7 +29,7 @@ def _parser() -> Parser:
     parser = Parser("asyncrl-eval", usage="%(prog)s FILE [options]", description=_DESCRIPTION)
     add = parser.add_argument
     file_help = "a checkpoint, a run directory, or a file's name in the newest run under runs/"
-    add("file", type=Path, metavar="FILE", help=file_help)
+    add("file", metavar="FILE", help=file_help)
     for name, field in Options.model_fields.items():
         flag = f"--{name.replace('_', '-')}"
         if field.annotation is bool:
@@ -97,7 +96,7 @@ def _evaluate() -> int:
         return 128 + signal.SIGTERM
     if json_output:
         earlier = {"checkpoints": results} if arguments.watch else {}
-        say(json.dumps({**results[-1], "checkpoint": str(path), **earlier}), json_output)
+        deliver(json.dumps({**results[-1], "checkpoint": str(path), **earlier}), json_output)
     return 0
 
 

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from asyncrl.cli.commands import Parser, run_command, say
+from asyncrl.cli.commands import Parser, deliver, run_command, say
 from asyncrl.config.layers import merge, parse_assignment, to_layer
 from asyncrl.config.presets import PRESETS
 from asyncrl.config.resolve import help_lines
@@ -99,7 +99,7 @@ def _train() -> int:
 
     try:
         if arguments.dry_run:
-            say(settings_as_yaml(request).rstrip())
+            deliver(settings_as_yaml(request).rstrip())
             return 0
         with open_display() as display:
             run, settings = launch(request, display)

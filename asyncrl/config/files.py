@@ -3,6 +3,7 @@
 import codecs
 import io
 import json
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from ruamel.yaml import YAML, events
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.representer import SafeRepresenter
 
 from asyncrl.errors import InputError
 
@@ -25,9 +27,22 @@ class _Constructor(SafeConstructor):
 _Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
 
 
+class _Representer(SafeRepresenter):
+    """Writes 1.0e-05 for 1e-05, which a YAML 1.1 reader such as PyYAML would take for text."""
+
+    def represent_float(self, data: float) -> Any:
+        node = super().represent_float(data)
+        node.value = re.sub(r"^(-?\d+)e", r"\1.0e", node.value)
+        return node
+
+
+_Representer.add_representer(float, _Representer.represent_float)
+
+
 def _yaml() -> YAML:
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _Constructor
+    yaml.Representer = _Representer
     return yaml
 
 
@@ -38,12 +53,25 @@ def read_config(path: Path) -> dict[str, Any]:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{path} is larger than {MAX_BYTES // 1024} KiB, the limit for settings.")
+    _check_size(data, str(path))
     content = parse_yaml(_decode(data, path), str(path))
     if content is not None and not isinstance(content, dict):
         raise InputError(f"{path} should hold lines of the form 'key: value'.")
     return content or {}
+
+
+def _check_size(data: bytes, source: str) -> None:
+    if len(data) > MAX_BYTES:
+        raise InputError(
+            f"{source} is larger than {MAX_BYTES // 1024} KiB, the limit for settings."
+        )
+
+
+def check_readable(content: dict[str, Any], source: str) -> None:
+    """Refuse settings whose file `read_config` would refuse."""
+    text = to_yaml(content)
+    _check_size(text.encode(), source)
+    _check_limits(text, source)
 
 
 def _decode(data: bytes, path: Path) -> str:

@@ -1,5 +1,6 @@
 """Partial settings from files, flags and `--set`, and how they combine."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -44,6 +45,6 @@ def parse_assignment(assignment: str) -> Layer:
         raise InputError(f"--set takes KEY=VALUE, as in algo.gamma=0.98, not {assignment!r}.")
     text = text.strip()
     # Only lists, mappings and quoted text get YAML's punctuation: "a #b" and "a: b" are text.
-    if text[0] in "[{\"'" or all(c.isalnum() or c in "+-._" for c in text):
+    if text[0] in "[{\"'" or re.fullmatch(r"[+-]?\.?\w[\w.+-]*", text):
         return to_layer({key.strip(): parse_yaml(text, f"--set {key}")})
     return to_layer({key.strip(): text})

@@ -14,9 +14,10 @@ def apply_gradient(
     count: Tensor,
 ) -> Any:
     """The operation that makes update number `count`, counted from 1."""
-    common = {"var": variables["weights"], "grad": gradient, "lr": learning_rate}
+    common = {"var": variables["weights"], "grad": gradient}
     if settings.name == "adam":
         return tf.raw_ops.ResourceApplyAdam(
+            lr=learning_rate,
             m=variables["first_moment"],
             v=variables["second_moment"],
             beta1_power=tf.pow(settings.beta1, count),
@@ -28,6 +29,8 @@ def apply_gradient(
             **common,
         )
     return tf.raw_ops.ResourceApplyRMSProp(
+        # The mean square starts at 0, so without Adam's correction the first steps are huge.
+        lr=learning_rate * tf.sqrt(1 - tf.pow(settings.beta2, count)),
         mom=variables["first_moment"],
         ms=variables["second_moment"],
         rho=settings.beta2,

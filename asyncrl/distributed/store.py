@@ -1,7 +1,9 @@
 """The parameter store: flat vectors, counters and a report queue on the parameter server."""
 
 import json
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,8 @@ from asyncrl.distributed.state import TARGET, VECTORS, GroupState, SharedState, 
 _REPORT_CAPACITY = 4096
 _STATUS_WORDS = 2 * len(Status._fields)
 _HEADER_WORDS = 3
+_ATTEMPTS = 5
+_MISTAKEN_FOR_A_REPEAT = re.compile(r"The same Run\w+ \(\w+\) request was received twice")
 
 
 class ParameterStore:
@@ -125,7 +129,8 @@ class ParameterStore:
         key = (build.__name__, *arguments)
         if key not in self._calls:
             with self._session.graph.as_default(), tf.device(self._device):
-                self._calls[key] = bind(self._session, *build(*arguments))
+                call = bind(self._session, *build(*arguments))
+            self._calls[key] = partial(_with_fresh_request_ids, call)
         return self._calls[key]
 
     def _variable(self, name: str, dtype: Any, size: int) -> Tensor:
@@ -203,6 +208,21 @@ class ParameterStore:
         for group, variables in self._vectors.items():
             values += [_read(v) for v in (*variables.values(), self._updates[group])]
         return [], values
+
+
+def _with_fresh_request_ids(call: Call, *arrays: np.ndarray) -> Sequence[np.ndarray]:
+    """Make a call, again if a server mistook it for one that it had already seen.
+
+    TensorFlow draws each request's id in a new thread from a 32-bit seed, and a server refuses any
+    of its last 100,000 ids: so one call in 43,000 is refused by chance, before any of it has run.
+    """
+    for _ in range(_ATTEMPTS - 1):
+        try:
+            return call(*arrays)
+        except tf.errors.OpError as error:
+            if not _MISTAKEN_FOR_A_REPEAT.search(error.message):
+                raise
+    return call(*arrays)
 
 
 def _input(dtype: Any) -> Tensor:

@@ -1,9 +1,12 @@
 """Building a batch of environments from its settings."""
 
+import copy
 import inspect
+import shlex
+import sys
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -28,7 +31,7 @@ _ATARI_ONLY = ("frame_skip", "sticky_actions", "full_action_space", "noop_max")
 
 @dataclass(frozen=True)
 class Problem:
-    """What building an environment once reveals."""
+    """What building and resetting an environment once reveals."""
 
     settings: dict[str, Any]
     """The `env` settings that follow from its name."""
@@ -43,6 +46,8 @@ def inspect_env(settings: EnvSettings) -> Problem:
     source = resolve_name(settings.name)
     with closing(make_batch(settings, 1)) as batch:
         spaces = batch.spaces
+        if not isinstance(source, AtariGame):
+            batch.reset([0])
     if isinstance(source, AtariGame):
         protocol = _protocol(source, settings)
         description = [
@@ -96,18 +101,14 @@ def _make_registered(source: Registered, settings: EnvSettings, render: bool) ->
             raise
         for extra in _EXTRAS:
             if entry_point.startswith(f"gymnasium.envs.{extra}"):
-                raise InputError(
-                    f"{source.name} needs the {extra} extra. "
-                    f'In asyncrl\'s checkout, run: pip install ".[{extra}]"'
-                ) from None
+                install = shlex.join(
+                    [sys.executable, "-m", "pip", "install", f"gymnasium[{extra}]"]
+                )
+                raise InputError(f"{source.name} needs the {extra} extra: {install}") from None
         raise InputError(f"{source.name} needs a package that is missing: {error}") from None
     kwargs = _arguments(creator, source.name, {**source.spec.kwargs, **settings.kwargs}, render)
-    return gymnasium.make(
-        source.spec,
-        max_episode_steps=settings.max_episode_steps,
-        disable_env_checker=True,
-        **kwargs,
-    )
+    spec = replace(source.spec, kwargs=kwargs)
+    return gymnasium.make(spec, settings.max_episode_steps, disable_env_checker=True)
 
 
 def _make_from_factory(source: Factory, settings: EnvSettings, render: bool) -> gymnasium.Env:
@@ -125,6 +126,7 @@ def _arguments(
     make: Callable[..., Any], name: str, kwargs: dict[str, Any], render: bool
 ) -> dict[str, Any]:
     """Check `env.kwargs` against what `make` takes, and add the render mode if it has one."""
+    kwargs = copy.deepcopy(kwargs)  # An environment may keep a list and change it.
     try:
         signature = inspect.signature(make)
     except ValueError:

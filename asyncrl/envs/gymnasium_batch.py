@@ -13,7 +13,8 @@ import gymnasium
 import numpy as np
 
 from asyncrl.envs.batch import EnvBatch, Step
-from asyncrl.envs.spaces import Observations, Spaces
+from asyncrl.envs.space_json import canonical
+from asyncrl.envs.spaces import Observations
 from asyncrl.errors import InputError, RunError
 
 _LARGEST_REWARD = float(np.finfo(np.float32).max)
@@ -29,8 +30,7 @@ class GymnasiumBatch(EnvBatch):
             for attribute in ("observation_space", "action_space"):
                 if getattr(first, attribute, None) is None:
                     raise InputError(f"{name} has no {attribute}.")
-            self.spaces = Spaces(first.observation_space, first.action_space)
-            self.spaces.traits()
+            self.spaces = canonical(first.observation_space, first.action_space)
             self._opened = opened.pop_all()
         self.step_limit = _step_limit(first)
         self.frames_per_second = first.metadata.get("render_fps") or self.frames_per_second

@@ -46,6 +46,8 @@ def resolve_name(name: str) -> Source:
     module_name, colon, member = name.partition(":")
     if not colon:
         return _look_up(name, "")
+    if module_name == "ale_py":  # Gymnasium's spelling, for programs that have not imported it.
+        return _look_up(member, "")
     module = _import(module_name, name)
     make = getattr(module, member, None)
     if callable(make):
@@ -89,6 +91,8 @@ def _look_up(name: str, prefix: str, members: list[str] | None = None) -> Source
     found = ids.get(name) or {_fold(key): spec for key, spec in ids.items()}.get(wanted)
     if found is None:
         hint = did_you_mean(name, [*ids, *games, *(members or [])])
+        if not hint and not prefix:
+            hint = " Name your own as module:Id-v0 or module:factory."
         raise InputError(f"unknown environment {prefix + name!r}.{hint}")
     if found.entry_point == "ale_py.env:AtariEnv" and not prefix:
         protocol = found.kwargs

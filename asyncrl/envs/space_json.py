@@ -22,6 +22,13 @@ def spaces_from_json(content: dict[str, Any]) -> Spaces:
     return both
 
 
+def canonical(observation: spaces.Space, action: spaces.Space) -> Spaces:
+    """The spaces as a checkpoint gives them back: free of the user's subclasses and code."""
+    both = Spaces(observation, action)
+    both.traits()
+    return spaces_from_json(spaces_to_json(both))
+
+
 def _encode(space: spaces.Space) -> dict[str, Any]:
     if isinstance(space, spaces.Discrete):
         return {"type": "Discrete", "n": int(space.n), "start": int(space.start)}

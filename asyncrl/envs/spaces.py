@@ -45,7 +45,7 @@ class Part:
         if len(shape) == 2 and self.dtype is np.uint8:
             height = 0
         elif len(shape) == 3:
-            height = 1 if shape[0] < shape[2] else 0
+            height = 1 if shape[0] < shape[2] and shape[0] != shape[1] else 0
         elif len(shape) == 4:
             height = 2 if shape[1] < shape[3] else 1
         else:
@@ -139,8 +139,18 @@ class Spaces:
         return convert
 
     @property
-    def bounded_actions(self) -> bool:
-        return not isinstance(self.action, spaces.Box) or bool(_is_bounded(self.action).all())
+    def bounded_actions(self) -> np.ndarray:
+        """Which of the action's dimensions have both bounds."""
+        if isinstance(self.action, spaces.Box):
+            return _is_bounded(self.action).ravel()
+        return np.ones(1, bool)
+
+    @property
+    def widest_vector_range(self) -> float:
+        """The largest range that `network.scale_observations` squeezes into [-1, 1]."""
+        boxes = [part.space for part in self.parts.values() if part.image_axes is None]
+        radii = [centre_and_radius(box)[1].max() for box in boxes if isinstance(box, spaces.Box)]
+        return 2 * float(max(radii, default=0))
 
     def describe(self) -> str:
         parts = ", ".join(_describe(part.space) for part in self.parts.values())
@@ -163,6 +173,8 @@ def _leaves(space: spaces.Space, path: tuple[str | int, ...]) -> list[Part]:
     if isinstance(space, spaces.Box | spaces.Discrete):
         return [Part(path, space)] if math.prod(space.shape or ()) else []
     if isinstance(space, spaces.Dict):
+        if {type(key) for key in space.spaces} not in ({str}, {int}, set()):
+            raise InputError(f"a Dict's keys should be text, not {list(space.spaces)}.")
         return [part for key in sorted(space.spaces) for part in _leaves(space[key], (*path, key))]
     if isinstance(space, spaces.Tuple):
         return [part for i, item in enumerate(space.spaces) for part in _leaves(item, (*path, i))]

@@ -72,7 +72,7 @@ def _choose_behaviour(
     if policy is not None and policy not in names:
         hint = "" if policy in POLICIES else did_you_mean(str(policy), POLICIES)
         raise InputError(f"this agent's policy can be {' or '.join(names)}, not {policy!r}.{hint}")
-    if epsilon and not spaces.bounded_actions:
+    if epsilon and not spaces.bounded_actions.all():
         raise InputError("epsilon must be 0: there is no uniform choice among unbounded actions.")
     behaviour = offered[0] if policy is None else Behaviour(policy)
     return behaviour if epsilon is None else behaviour._replace(epsilon=epsilon)

@@ -13,7 +13,7 @@ _START_PATIENCE = 15.0
 """How long a watcher waits for a run that is being started at the same moment."""
 
 
-def locate(name: Path) -> Path:
+def locate(name: str) -> Path:
     """A file as it is; a run directory's latest checkpoint; a bare name in the newest run."""
     path = _meaning(name)
     if not path.exists():
@@ -21,7 +21,7 @@ def locate(name: Path) -> Path:
     return path
 
 
-def follow(name: Path) -> Iterator[tuple[Path, Checkpoint]]:
+def follow(name: str) -> Iterator[tuple[Path, Checkpoint]]:
     """The checkpoint as it is, then each newer one, until its run has ended."""
     deadline = time.monotonic() + _START_PATIENCE
     while not (path := _meaning(name)).exists():
@@ -47,20 +47,21 @@ def follow(name: Path) -> Iterator[tuple[Path, Checkpoint]]:
         time.sleep(_POLL_SECONDS)
 
 
-def _meaning(name: Path) -> Path:
+def _meaning(name: str) -> Path:
+    path = Path(name)
     try:
-        if name.is_dir():
-            return name / directory.LATEST
-        if name.exists() or len(name.parts) > 1 or name.is_absolute():
-            return name
+        if path.is_dir():
+            return path / directory.LATEST
+        if path.exists() or "/" in name:
+            return path
     except OSError as error:
         raise InputError(f"cannot read {name}: {error.strerror}.") from None
     newest = directory.newest_run()
-    return newest / name if newest else name
+    return newest / name if newest else path
 
 
-def _missing(name: Path, path: Path) -> InputError:
+def _missing(name: str, path: Path) -> InputError:
     hint = did_you_mean(path.name, (other.name for other in path.parent.glob("*.h5")))
-    if path != name and not name.is_dir():
+    if path != Path(name) and not Path(name).is_dir():
         return InputError(f"there is no {name} here or in the newest run, {path.parent}.{hint}")
     return InputError(f"there is no checkpoint at {path}.{hint}")

@@ -17,7 +17,10 @@ class Options(Section):
     episodes: Integer = setting(10, "episodes to play (default: 10)", ge=1)
     seed: Integer = setting(0, "the same seed gives the same returns (default: 0)", ge=0)
     max_episode_steps: Integer | None = setting(
-        None, f"cut an episode off here (default: its own limit, or {DEFAULT_STEP_LIMIT})", ge=1
+        None,
+        f"cut episodes off here (default: their own limit, or {DEFAULT_STEP_LIMIT})",
+        ge=1,
+        le=10**8,
     )
     policy: Literal["softmax", "gaussian", "greedy"] | None = setting(
         None, "softmax, gaussian or greedy (default: what suits the algorithm)"

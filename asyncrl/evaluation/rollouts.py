@@ -46,6 +46,8 @@ def play(
     path: Path, checkpoint: Checkpoint, options: Options, say: Callable[[str], None]
 ) -> Evaluation:
     settings = _env_settings(path, checkpoint, options)
+    if options.max_episode_steps is not None:
+        settings = settings.model_copy(update={"max_episode_steps": options.max_episode_steps})
     live = options.render and screens.has_display()
     video = options.video or (path.with_suffix(".mp4") if options.render and not live else None)
     returns, lengths = [], []
@@ -65,7 +67,7 @@ def play(
             f"Playing {path} (step {checkpoint.history.steps:,}) on {settings.name}, "
             f"{policy}{f' with epsilon {epsilon:g}' if epsilon else ''}"
         )
-        limit = options.max_episode_steps or env.step_limit or DEFAULT_STEP_LIMIT
+        limit = env.step_limit or DEFAULT_STEP_LIMIT
         for number in range(options.episodes):
             seed = np.random.SeedSequence(options.seed, spawn_key=(number,))
             try:

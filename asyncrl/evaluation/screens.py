@@ -17,10 +17,6 @@ _WINDOW_HEIGHT = 640
 _INVISIBLE_DRIVERS = ("dummy", "offscreen")
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-# Environments that draw with pygame start its sound too, which complains where there is none,
-# and SDL would turn SIGTERM into an event that nobody reads.
-os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
-os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")
 
 
 class WindowClosed(Exception):

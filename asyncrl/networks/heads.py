@@ -1,9 +1,12 @@
 """From features to a policy, a value or Q-values."""
 
+import numpy as np
+
 from asyncrl.backend.framework import Tensor, keras, tf
 from asyncrl.envs.spaces import Spaces
 from asyncrl.networks.torsos import dense
 
+_FIRST_LOG_STD = -0.5
 _LOG_STD_RANGE = (-5.0, 2.0)
 
 
@@ -12,7 +15,7 @@ def policy_head(features: Tensor, spaces: Spaces) -> dict[str, Tensor]:
     if not spaces.continuous:
         return {"preferences": dense(spaces.action_size, "logits", 0.01)(features)}
     mean = dense(spaces.action_size, "mean", 0.01)(features)
-    return {"mean": mean, "log_std": LogStd(name="spread")(mean)}
+    return Gaussian(spaces.bounded_actions, name="spread")(mean)
 
 
 def value_head(features: Tensor) -> Tensor:
@@ -28,13 +31,25 @@ def q_head(features: Tensor, spaces: Spaces, dueling: bool) -> Tensor:
     return dense(1, "value", 0.1)(features) + centred
 
 
-class LogStd(keras.layers.Layer):
-    """A learned log standard deviation for each action dimension, the same in every state."""
+class Gaussian(keras.layers.Layer):
+    """A mean within the bounds, and a learned width that is the same in every state.
+
+    A mean that strayed past a bound would give the same clipped action for every sample, and so
+    no gradient to come back by.
+    """
+
+    def __init__(self, bounded: np.ndarray, name: str) -> None:
+        super().__init__(name=name)
+        self._bounded = bounded
 
     def build(self, shape: tuple[int, ...]) -> None:
-        self.log_std = self.add_weight(shape=shape[-1:], initializer="zeros", name="log_std")
+        initializer = keras.initializers.Constant(_FIRST_LOG_STD)
+        self.log_std = self.add_weight(shape=shape[-1:], initializer=initializer, name="log_std")
 
-    def call(self, mean: Tensor) -> Tensor:
-        # The gradient passes the bounds, so that a width that reached one can come back.
-        bounded = tf.grad_pass_through(lambda x: tf.clip_by_value(x, *_LOG_STD_RANGE))
-        return tf.zeros_like(mean) + bounded(tf.convert_to_tensor(self.log_std))
+    def call(self, mean: Tensor) -> dict[str, Tensor]:
+        # The gradient passes the limits, so that a width that reached one can come back.
+        limited = tf.grad_pass_through(lambda x: tf.clip_by_value(x, *_LOG_STD_RANGE))
+        return {
+            "mean": tf.where(self._bounded, tf.tanh(mean), mean),
+            "log_std": tf.zeros_like(mean) + limited(tf.convert_to_tensor(self.log_std)),
+        }

@@ -1,6 +1,7 @@
 """A process's own copy of the networks, in a graph and session of its own."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
@@ -18,12 +19,23 @@ def variables_of(model: keras.Model) -> list[Tensor]:
     return [variable.value for variable in model.trainable_variables]
 
 
+@contextmanager
+def _in_float32() -> Iterator[None]:
+    """The caller's notebook, or its keras.json, may have chosen another precision."""
+    previous = keras.config.dtype_policy()
+    keras.config.set_dtype_policy("float32")
+    try:
+        yield
+    finally:
+        keras.config.set_dtype_policy(previous)
+
+
 class LocalNetworks:
     """Building allocates no weights: they exist once they are initialized or loaded."""
 
     def __init__(self, build: Callable[[], Models], target_groups: Collection[str] = ()) -> None:
         graph = tf.Graph()
-        with graph.as_default():
+        with graph.as_default(), _in_float32():
             self.online = build()
             copies = build() if target_groups else {}
         self.targets = {group: copies[group] for group in target_groups}

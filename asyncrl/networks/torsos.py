@@ -48,7 +48,7 @@ def _convolve(x: Tensor, layers: list[tuple[int, int, int]], name: str) -> Tenso
     small = min(x.shape[1:3]) < _SMALLEST_FULL_IMAGE
     for index, (filters, kernel, stride) in enumerate(layers):
         if small:
-            kernel, stride = 3, 2 if min(x.shape[1:3]) > 12 else 1
+            kernel, stride = 3, 2 if max(x.shape[1:3]) > 12 else 1
         x = keras.layers.Conv2D(
             filters,
             kernel,

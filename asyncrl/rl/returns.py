@@ -30,16 +30,16 @@ def generalized_advantages(
     _check_same_shape(values, next_values, rewards, terminated, truncated)
     errors = rewards + tf.where(terminated, 0.0, gamma * next_values) - values
     decays = tf.where(terminated | truncated, 0.0, gamma * lambda_)
-    return _discounted_sums(tf.stop_gradient(errors), decays)
+    return _discounted_sums(tf.stop_gradient(errors), decays, values.shape[0])
 
 
-def _discounted_sums(terms: Tensor, decays: Tensor) -> Tensor:
+def _discounted_sums(terms: Tensor, decays: Tensor, length: int) -> Tensor:
     """x[t] = terms[t] + decays[t] * x[t + 1], with x[T] = 0.
 
     Each pass doubles the span that is summed, so T steps take log2(T) passes and no graph loop.
     """
     span = 1
-    while span < terms.shape[0]:
+    while span < length:
         padding = [[0, span], [0, 0]]
         terms += decays * tf.pad(terms[span:], padding)
         decays *= tf.pad(decays[span:], padding)

@@ -6,15 +6,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
-def partial_path(path: Path) -> Path:
-    """Where the next version of `path` is written. Only SIGKILL leaves one behind."""
-    return path.with_name(f".{path.name}.partial")
+def remove_leftovers(path: Path) -> None:
+    """Remove the unfinished versions of `path` that killed writers have left."""
+    for partial in path.parent.glob(f".{path.name}.*.partial"):
+        partial.unlink(missing_ok=True)
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A file to write, which takes the place of `path` if the block ends without an error."""
-    partial = partial_path(path)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         yield partial
         _flush(partial)

@@ -5,17 +5,18 @@ import itertools
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from asyncrl.errors import InputError
-from asyncrl.runs.atomic import partial_path
+from asyncrl.runs.atomic import remove_leftovers
 
 RUNS = Path("runs")
 LATEST = "saved_model.h5"
 BEST = "best_model.h5"
 CONFIG = "config.yaml"
 METRICS = "metrics.jsonl"
+_FILES = (LATEST, BEST, CONFIG, METRICS)
 _LOCK = ".lock"
 _LOCK_PATIENCE = 2.0
 """A watcher holds the lock for an instant, and a killed run's processes for a little longer."""
@@ -26,7 +27,7 @@ def check_unused(directory: Path) -> None:
     try:
         if directory.exists() and not directory.is_dir():
             raise InputError(f"{directory} is a file; --out takes a directory.")
-        if any((directory / name).exists() for name in (CONFIG, LATEST, BEST, METRICS)):
+        if any((directory / name).exists() for name in _FILES):
             raise InputError(
                 f"{directory} already holds a run's files. "
                 "Choose another --out, or go on with that run with --resume."
@@ -68,9 +69,17 @@ def claim(directory: Path) -> Iterator[None]:
             if time.monotonic() > deadline:
                 raise InputError(f"{directory} is in use by a run that is still training.")
             time.sleep(0.05)
-        for name in (LATEST, BEST, CONFIG, METRICS):
-            partial_path(directory / name).unlink(missing_ok=True)
+        for name in _FILES:
+            remove_leftovers(directory / name)
         yield
+
+
+def discard(directory: Path) -> None:
+    """Remove a run's own files, and the directory if it holds nothing else."""
+    with suppress(OSError):
+        for name in (*_FILES, _LOCK):
+            (directory / name).unlink(missing_ok=True)
+        directory.rmdir()
 
 
 def is_training(directory: Path) -> bool:
@@ -92,4 +101,6 @@ def _try_lock(descriptor: int, kind: int) -> bool:
         fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
+    except OSError:
+        pass  # Some network file systems have no locks, and a run there goes without.
     return True

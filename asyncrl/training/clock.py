@@ -33,7 +33,7 @@ class TrainingClock:
         if not self.running:
             self.running = steps > self._samples[-1][1]
             self._ticked_at = time.monotonic()
-            self._samples[-1] = (self.seconds, steps)
+            self._samples = deque([(self.seconds, steps)])
         self._samples.append((self.seconds, steps))
         while self._samples[1][0] < self.seconds - _SPEED_SECONDS:
             self._samples.popleft()

@@ -8,7 +8,7 @@ from asyncrl.backend.process import preload_tensorflow
 from asyncrl.config.files import to_yaml
 from asyncrl.config.settings import Settings
 from asyncrl.config.units import format_duration
-from asyncrl.errors import InputError
+from asyncrl.errors import InputError, RunError
 from asyncrl.runs import directory, metrics
 from asyncrl.runs.atomic import write_atomically
 from asyncrl.training.budget import Budget
@@ -17,6 +17,8 @@ from asyncrl.training.plan import Plan, make_plan
 from asyncrl.training.request import Request, Run
 from asyncrl.training.scoreboard import mean
 from asyncrl.training.signals import StopSignals
+
+_SUSPICIOUS_RANGE = 200
 
 
 def settings_as_yaml(request: Request) -> str:
@@ -49,17 +51,29 @@ def launch(request: Request, display: Display) -> tuple[Run, Settings]:
         if limit is not None:
             display.note(f"The run has already met its limit ({limit}). Raise it to train more.")
             return Run(run, start.steps, start.episodes, mean(start.recent_scores), limit), settings
+        return _train(run, plan, display, signals, new=request.resume is None), settings
+
+
+def _train(run: Path, plan: Plan, display: Display, signals: StopSignals, new: bool) -> Run:
+    master = None
+    try:
         _prepare(run, plan)
         _introduce(run, plan, display)
 
         # Only now, because importing TensorFlow takes seconds and bad input should not.
-        preload_tensorflow(convolutions=settings.network.name != "mlp")
+        preload_tensorflow(convolutions=plan.settings.network.name != "mlp")
         from asyncrl.training.master import Master
         from asyncrl.training.supervision import supervised_cluster
 
         signals.raise_if_received()
-        supervisor = stack.enter_context(supervised_cluster(plan, display, signals))
-        return Master(plan, run, supervisor, display).train(signals), settings
+        with supervised_cluster(plan, display, signals) as supervisor:
+            master = Master(plan, run, supervisor, display)
+            return master.train(signals)
+    except (InputError, RunError):
+        # There is nothing to keep, and the same command should work once the fault is mended.
+        if new and (master is None or master.steps == 0):
+            directory.discard(run)
+        raise
 
 
 def _check_directories(request: Request) -> None:
@@ -100,5 +114,11 @@ def _introduce(run: Path, plan: Plan, display: Display) -> None:
     if plan.restored is not None:
         refill = " Local replay is not saved, so it refills first." if replay else ""
         display.note(f"Resuming at step {plan.start.steps:,}.{refill}")
+    widest = plan.problem.spaces.widest_vector_range
+    if settings.network.scale_observations and widest >= _SUSPICIOUS_RANGE:
+        display.note(
+            f"Observations are scaled by their bounds, up to {widest:,.0f} apart. If the real "
+            "values span far less, use --set network.scale_observations=false."
+        )
     if plan.open_ports:
         display.warn("the ports are open: anyone who can reach them can run code as this user.")

@@ -8,7 +8,7 @@ from asyncrl.algorithms import make_algorithm
 from asyncrl.backend.framework import keras
 from asyncrl.distributed.server import open_session
 from asyncrl.distributed.state import Status
-from asyncrl.errors import RunError
+from asyncrl.errors import InputError, RunError
 from asyncrl.networks.local import LocalNetworks
 from asyncrl.runs.checkpoint import Checkpoint, History, read_checkpoint
 from asyncrl.runs.directory import BEST
@@ -42,7 +42,7 @@ class Master:
         self._budget = Budget(settings, plan.start)
         self._clock = TrainingClock(plan.start.seconds, plan.start.steps)
         self._scores = Scoreboard(plan.start)
-        self._best_score = _score_of(run / BEST)
+        self._best_score = _score_of(run / BEST, display)
 
         keras.utils.set_random_seed(settings.seed % 2**32)
         self._algorithm = make_algorithm(settings, plan.problem.spaces)
@@ -57,6 +57,10 @@ class Master:
             state = snapshots.restored_state(plan.restored, self._networks)
         supervisor.ask_ps(self._store.restore, state)
         self._status = self._exchange(stop=False)
+
+    @property
+    def steps(self) -> int:
+        return self._status.steps
 
     def train(self, signals: StopSignals) -> Run:
         """Oversee the run to its end. Whatever ends it, what can be saved is saved first."""
@@ -143,10 +147,12 @@ class Master:
         """A few lucky first episodes set no record: a score takes a full window."""
         scores = self._leading_scores()[-self._settings.best_episodes :]
         score = mean(scores) if len(scores) == self._settings.best_episodes else None
-        if score is None:
-            due = last_chance and self._best_score is None
+        # Without a new episode, the score says nothing about the weights as they are now.
+        news = self._scores.take_news(self._supervisor.lost)
+        if self._best_score is None:
+            due = last_chance or score is not None
         else:
-            due = self._best_score is None or score >= self._best_score
+            due = news and score is not None and score >= self._best_score
         if due and self._saver.save_best(self._checkpoint(score)):
             self._best_score = score
 
@@ -192,6 +198,10 @@ class Master:
         self._display.show(Standing(steps, seconds, speed, score, self._supervisor.alive, left))
 
 
-def _score_of(best: Path) -> float | None:
+def _score_of(best: Path, display: Display) -> float | None:
     """The record to beat. It is kept in the best checkpoint, which may be newer than the latest."""
-    return read_checkpoint(best).history.best_score if best.exists() else None
+    try:
+        return read_checkpoint(best).history.best_score if best.exists() else None
+    except InputError as error:
+        display.warn(f"{error} It will be replaced.")
+        return None

@@ -2,12 +2,13 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from asyncrl.config import resolve
-from asyncrl.config.files import read_config
+from asyncrl.config.files import check_readable, read_config
 from asyncrl.config.layers import merge, to_layer
 from asyncrl.config.presets import Layer
 from asyncrl.config.settings import EnvSettings, Settings
@@ -24,7 +25,6 @@ from asyncrl.training.signals import StopSignals
 _FIXED_FOR_A_RUN = (
     "env.name",
     "env.frame_size",
-    "algo.name",
     "algo.dueling",
     "network",
     "optimizer.name",
@@ -54,8 +54,6 @@ def make_plan(request: Request, signals: StopSignals) -> Plan:
     if request.resume is not None:
         given, restored = _continue(request.resume, given)
     explicit = resolve.check(given)
-    if restored is not None:
-        _check_unchanged(restored.settings, explicit, skip="env.name")
 
     # The environment is built in a child, so that nothing it does can harm the master.
     probe = Child("asyncrl-probe", partial(_inspect, explicit.env))
@@ -65,12 +63,13 @@ def make_plan(request: Request, signals: StopSignals) -> Plan:
         probe.kill()
     settings = resolve.resolve(merge(given, {"env": problem.settings}), problem.traits)
     if restored is not None:
-        _check_unchanged(restored.settings, settings)
+        _check_unchanged(restored.settings, settings.model_dump(), _FIXED_FOR_A_RUN)
         if restored.spaces != problem.spaces:
             raise InputError(
                 f"the run has {restored.spaces.describe()}, but {settings.env.name} now has "
                 f"{problem.spaces.describe()}, or other bounds."
             )
+    check_readable(settings.model_dump(), f"the run's {directory.CONFIG}")
     check_memory(settings, problem)
     return Plan(settings, problem, restored, why_unconfinable())
 
@@ -91,18 +90,20 @@ def _continue(run: Path, given: Layer) -> tuple[Layer, Checkpoint | None]:
         saved = restored.settings.model_dump()
     else:
         saved = to_layer(read_config(config))
+    if restored is not None:  # Now, or the other algorithm would stumble over this one's keys.
+        _check_unchanged(restored.settings, merge(saved, given), ["algo.name"])
     if "steps" in given or "max_time" in given:
         saved = merge(saved, {"steps": None, "max_time": None})
     return merge(saved, given), restored
 
 
-def _check_unchanged(saved: Settings, now: Settings, skip: str = "") -> None:
-    before, after = saved.model_dump(), now.model_dump()
-    for fixed in _FIXED_FOR_A_RUN:
+def _check_unchanged(saved: Settings, now: Layer, keys: Iterable[str]) -> None:
+    """A key stands for one setting, or for a whole section."""
+    for fixed in keys:
         section, _, only = fixed.partition(".")
-        for key, old in before[section].items():
-            new = after[section].get(key)
-            if only in ("", key) and fixed != skip and new != old:
+        for key, old in saved.model_dump()[section].items():
+            new = now.get(section, {}).get(key, old)
+            if only in ("", key) and new != old:
                 raise InputError(
                     f"{section}.{key} cannot change when a run resumes: it is {old}, not {new}."
                 )

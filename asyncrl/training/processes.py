@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple
 
@@ -159,6 +160,7 @@ def _run(
         signal.signal(signal.SIGTSTP, signal.SIG_DFL)
         # A scheduler signals every process of a job at once, and the last save needs the `ps`.
         signal.signal(signal.SIGTERM, signal.SIG_IGN if stays else _terminate)
+        os.register_at_fork(after_in_child=partial(signal.signal, signal.SIGTERM, signal.SIG_DFL))
         ending = Ending(function())
     except (InputError, RunError) as error:
         ending = Ending(error=error)

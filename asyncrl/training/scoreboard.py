@@ -29,6 +29,7 @@ class Scoreboard:
         self._by_exploration: dict[float, deque[float]] = defaultdict(lambda: deque(maxlen=WINDOW))
         self._restored = start.leading_scores
         self._exploration: dict[int, float] = {}
+        self._levels_with_news: set[float] = set()
         self._staleness: list[int] = []
         self._statistics: dict[str, list[float]] = defaultdict(list)
 
@@ -48,12 +49,21 @@ class Scoreboard:
             self.recent_scores.append(score)
             self._lengths.append(length)
             self._by_exploration[exploration].append(score)
+            self._levels_with_news.add(exploration)
 
     def leading_scores(self, lost: Collection[int] = ()) -> list[float]:
         """The latest scores of the least exploring workers, leaving out those that are lost."""
+        return [*self._restored, *self._by_exploration[self._least_exploration(lost)]][-WINDOW:]
+
+    def take_news(self, lost: Collection[int] = ()) -> bool:
+        """Whether those workers have finished an episode since the last call."""
+        news = self._least_exploration(lost) in self._levels_with_news
+        self._levels_with_news.clear()
+        return news
+
+    def _least_exploration(self, lost: Collection[int]) -> float:
         levels = [level for worker, level in self._exploration.items() if worker not in lost]
-        own = self._by_exploration[min(levels)] if levels else ()
-        return [*self._restored, *own][-WINDOW:]
+        return min(levels or self._exploration.values(), default=0.0)
 
     def take_figures(self) -> dict[str, float | None]:
         """Means over the latest episodes, and over the updates since the last call."""
