@@ -1,0 +1,98 @@
+import pytest
+
+from asyncrl.config import resolve
+from asyncrl.config.layers import merge, parse_assignment, to_layer
+from asyncrl.config.presets import PRESETS
+from asyncrl.errors import InputError
+
+VECTOR = ["vector", "discrete"]
+
+
+def settings(assignments="", traits=VECTOR):
+    return resolve.resolve(merge(*map(parse_assignment, f"env=E {assignments}".split())), traits)
+
+
+def test_later_layers_win_key_by_key():
+    file = to_layer({"algo": {"gamma": 0.5, "gae_lambda": 0.1}, "env": "E", "replay": None})
+    result = resolve.resolve(merge(file, parse_assignment("algo.gamma=0.25")), VECTOR)
+    assert (result.algo.gamma, result.algo.gae_lambda) == (0.25, 0.1)
+    assert result.env.reward_scale == 0.1  # The preset's, in a section that the file also has.
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("1e-4", 0.0001),
+        ("[64,64]", [64, 64]),
+        ("false", False),
+        ("'7'", "7"),
+        ("a=b #c: d", "a=b #c: d"),
+        ("*.txt", "*.txt"),
+        ("-", "-"),
+    ],
+)
+def test_values_of_set(text, value):
+    assert parse_assignment(f"env.kwargs.x={text}") == {"env": {"kwargs": {"x": value}}}
+
+
+def test_the_presets_budget_applies_only_without_steps_and_time():
+    assert settings().steps == settings("max_episodes=5").steps == 1_000_000
+    assert settings("max_time=2h").steps is None
+    assert settings("steps=5k max_time=1m").steps == 5000
+
+
+def test_presets_follow_the_observations():
+    assert (settings().network.name, settings().network.hidden) == ("mlp", [64, 64])
+    pixels = ["pixels", "discrete", "atari"]
+    assert settings("", pixels).network.name == "small-cnn"
+    assert settings("network=nature-cnn", pixels).network.hidden == [512]
+    assert settings("", pixels).env.clip_rewards
+
+
+def test_environments_are_spread_over_the_workers():
+    assert [settings(f"workers={n}").envs_per_worker for n in (1, 8, 100)] == [16, 8, 4]
+
+
+@pytest.mark.parametrize("algo", PRESETS)
+def test_complete_settings_resolve_to_themselves(algo):
+    first = settings(f"algo={algo} max_time=1m")
+    assert resolve.resolve(first.model_dump(), VECTOR) == first
+
+
+@pytest.mark.parametrize(
+    ("assignments", "message"),
+    [
+        ("algo=a3d", "unknown algorithm 'a3d'.*Did you mean 'a3c'"),
+        ("optimizer.learning_rat=1", "Did you mean 'optimizer.learning_rate'"),
+        ("optimiser.learning_rate=1", "Did you mean 'optimizer.learning_rate'"),
+        ("gamma=0.9", "Did you mean 'algo.gamma'"),
+        ("zzz=1", "unknown setting 'zzz'. asyncrl-train --help"),
+        ("algo.n_step=2", "setting of dqn, not of a3c"),
+        ("replay=uniform", "a3c cannot learn from a replay.*dqn"),
+        ("algo=dqn replay=prioritised", "Did you mean 'prioritized'"),
+        ("algo.gamma=1.5", "algo.gamma is 1.5: should be less than or equal to 1"),
+        ("algo.gamma=.nan", "algo.gamma is nan"),
+        ("workers=0", "workers is 0"),
+        ("workers=true", "should be a number"),
+        ("steps=-5", "steps is -5"),
+        ("max_time=0s", "max_time"),
+        ("network.hidden=[64,0]", "network.hidden.1 is 0"),
+        ("network=nature-cnn", "needs images"),
+        ("env.kwargs.x=.inf", "env.kwargs"),
+        ("seed", "KEY=VALUE"),
+    ],
+)
+def test_bad_settings(assignments, message):
+    with pytest.raises(InputError, match=message) as caught:
+        settings(assignments)
+    assert "\n" not in str(caught.value)
+
+
+def test_dqn_refuses_continuous_actions():
+    with pytest.raises(InputError, match=r"needs discrete actions.*a3c"):
+        settings("algo=dqn", ["vector", "continuous"])
+
+
+def test_an_environment_is_required():
+    with pytest.raises(InputError, match="--env"):
+        resolve.check({})

@@ -1,0 +1,100 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from asyncrl.backend.framework import tf
+from asyncrl.config.settings import OptimizerSettings
+from asyncrl.distributed import store as store_module
+from asyncrl.distributed.state import GroupState, SharedState
+from tests.support.in_process import local_store
+
+
+def group(weight, updates=0, **more):
+    values = {"weights": weight, "first_moment": 0, "second_moment": 0, **more}
+    return GroupState({name: np.float32([value]) for name, value in values.items()}, updates)
+
+
+def single(**optimizer):
+    store = local_store({"main": 1}, [], OptimizerSettings(**optimizer))
+    store.restore(SharedState({"main": group(1)}))
+    return store
+
+
+def push(store, gradient, rate=0.1, group="main"):
+    return float(store.push(group, np.float32([gradient]), rate, 0, 0)[0][0])
+
+
+def test_adam():
+    store = single(name="adam", beta1=0.5, beta2=0.75, epsilon=1e-12)
+    assert push(store, 2) == pytest.approx(0.9)  # The first step is the learning rate.
+    # m = -1.5 and v = 4.75; corrected, -2 and 76/7.
+    assert push(store, -4, rate=1) == pytest.approx(0.9 + 2 / (76 / 7) ** 0.5)
+
+
+def test_rmsprop():
+    store = single(name="rmsprop", beta2=0.75, epsilon=1e-12)
+    assert push(store, 2) == pytest.approx(0.9)  # The mean square is 1; corrected, 4.
+    assert push(store, -1) == pytest.approx(0.9 + 0.1 * (7 / 16) ** 0.5)  # 1; corrected, 16/7.
+
+
+def test_a_restored_store_goes_on_as_the_original_does():
+    original, copy = single(beta1=0.9), single(beta1=0.9)
+    for gradient in (1, -3, 2):
+        push(original, gradient)
+    copy.restore(original.snapshot())
+    assert push(copy, 5) == push(original, 5)
+
+
+def test_groups_have_their_own_state_and_share_the_counters():
+    store = local_store({"actor": 1, "critic": 1}, ["critic"], OptimizerSettings())
+    assert not store.is_ready()
+    groups = {"actor": group(1, updates=2), "critic": group(2, target=7)}
+    store.restore(SharedState(groups, steps=2**40, episodes=3, target_step=5, seconds=1.5))
+    assert store.is_ready()
+    weights, status = store.push("critic", np.float32([1]), 0.5, steps=1, episodes=2)
+    assert status == (2**40 + 1, 5, 3, 5, 1.5, False)
+    assert weights == pytest.approx([1.5], abs=1e-3)
+    assert (store.pull("actor")[0], store.pull("critic", "target")[0]) == (1, 7)
+    assert store.sync_targets().target_step == 2**40 + 1
+    assert store.pull("critic", "target")[0] == weights
+    store.announce(9.0, stop=True)
+    assert store.count(1, 1)[:2] + store.count(0, 0)[4:] == (2**40 + 2, 6, 9.0, True)
+
+
+def test_no_count_is_lost_between_threads():
+    store = single()
+    push(store, 0)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: store.push("main", np.float32([1]), 0.1, 3, 1), range(800)))
+    assert store.count(0, 0)[:3] == (2400, 800, 801)
+
+
+def test_reports_are_taken_once_in_order_and_without_waiting():
+    store = single()
+    store.report({"n": 1})
+    store.report({"n": "ü"})
+    assert (store.take_reports(), store.take_reports()) == ([{"n": 1}, {"n": "ü"}], [])
+
+
+def test_only_a_request_that_was_refused_before_it_ran_is_sent_again(monkeypatch):
+    store, bind, refusals = single(), store_module.bind, []
+
+    def bind_with_refusals(*graph):
+        call = bind(*graph)
+
+        def refusing(*arrays):
+            if refusals:
+                message = f"The same {refusals.pop()} request was received twice."
+                raise tf.errors.AbortedError(None, None, message)
+            return call(*arrays)
+
+        return refusing
+
+    monkeypatch.setattr(store_module, "bind", bind_with_refusals)
+    refusals += ["RunGraph (Worker)", "RunCallable (Master)"]
+    assert store.count(7, 1)[:2] == (7, 1)
+    for refused in (["RecvTensor (GrpcWorker)"], ["RunGraph (Worker)"] * 5):
+        refusals += refused
+        with pytest.raises(tf.errors.AbortedError):
+            store.count(7, 1)

@@ -1,0 +1,179 @@
+"""However a run ends, it is saved if it can be, it resumes, and the fixture finds no process."""
+
+import json
+import os
+import resource
+import signal
+
+import numpy as np
+import psutil
+import pytest
+
+from asyncrl.runs.checkpoint import read_checkpoint
+from tests.support.in_process import TOYS
+
+ENDLESS = "asyncrl-train --env CartPole --workers 2 --steps 1G --out run"
+FAULTY = f"asyncrl-train --env {TOYS}:Faulty --workers 2 --envs-per-worker 1 --out run"
+
+
+def test_ctrl_c_saves_first(shell):
+    run = shell.start(ENDLESS)
+    logged = run.wait_for(shell.steps_logged, "training")
+    os.killpg(run.process.pid, signal.SIGINT)
+    assert run.finish(130).err == ""
+    assert shell.steps_saved() == shell.steps_logged() >= logged
+    assert "asyncrl-train --resume run" in run.out
+    assert shell.processes() == []
+
+
+def test_sigterm_to_every_process_at_once_saves_first(shell):
+    run = shell.start(ENDLESS)
+    logged = run.wait_for(shell.steps_logged, "training")
+    for process in sorted(shell.processes(), key=lambda process: process.pid != run.process.pid):
+        process.terminate()
+    run.finish(143)
+    assert shell.steps_saved() >= logged
+
+
+def test_a_run_stopped_while_starting_resumes(shell):
+    run = shell.start(ENDLESS)
+    run.wait_for((shell.folder / "run/config.yaml").exists, "the run directory")
+    run.process.terminate()
+    run.finish(143)
+    shell.run("asyncrl-train --resume run --max-time 1s")
+    assert 1 <= shell.metrics()[-1]["time"] < 10
+
+
+def test_a_killed_run_resumes_from_its_last_checkpoint(shell):
+    run = shell.start(f"{ENDLESS} --save-every 3s")
+    run.wait_for(lambda: 0 < shell.steps_saved() < shell.steps_logged(), "a row after a save")
+    assert "still training" in shell.run("asyncrl-train --resume run", 2).err
+    run.wait_for(lambda: shell.steps_saved() < shell.steps_logged(), "a row after a save")
+    run.process.kill()
+    run.finish(-signal.SIGKILL)
+    saved = shell.steps_saved()
+    resumed = shell.run(f"asyncrl-train --resume run --steps {saved + 1000}")
+    assert f"Resuming at step {saved:,}." in resumed.out
+    steps = [row["step"] for row in shell.metrics()]
+    assert steps == sorted(steps)
+    assert saved + 1000 <= steps[-1] <= saved + 1000 + 2 * 256
+
+
+def test_resuming_resets_nothing(shell):
+    shell.run(
+        "asyncrl-train --env CartPole --algo dqn --workers 1 --steps 10k --max-episodes 200 "
+        "--set algo.epsilon_decay=1 --set algo.epsilon_end=0.1 --set algo.target_sync_steps=2500 "
+        "--out run"
+    )
+    path = shell.folder / "run/saved_model.h5"
+    before = read_checkpoint(path)
+    assert "already met its limit (max_episodes)" in shell.run("asyncrl-train --resume run").out
+    for change in ("--algo a3c", "--env Acrobot", "--set network.hidden=[8]"):
+        assert "cannot change" in shell.run(f"asyncrl-train --resume run {change}", 2).err
+
+    # One more episode ends within the replay's warm-up, so there is no update in between.
+    resumed = shell.run(
+        f"asyncrl-train --resume run --max-episodes {before.history.episodes + 1} "
+        "--set algo.target_sync_steps=1M"
+    )
+    assert "replay is not saved, so it refills" in resumed.out
+    after = read_checkpoint(path)
+    np.testing.assert_equal(after.arrays, before.arrays)
+    assert all(x.any() for x in after.named("main", "second_moment").values())
+    assert after.history.updates == before.history.updates
+    assert after.history.steps > before.history.steps
+    assert after.history.seconds > before.history.seconds
+    assert len(after.history.recent_scores) == 100
+    last = shell.metrics()[-1]
+    assert last["epsilon"] == pytest.approx(1 - 0.9 * last["step"] / 10_000)
+
+
+def test_sigkill_takes_a_hung_environment_and_its_children_along(shell):
+    run = shell.start(f"{FAULTY} --set env.kwargs.fault=hang")
+    run.wait_for(lambda: run.out.count("hanging") == 2, "both workers to hang")
+    assert len(shell.processes()) == 6
+    run.process.kill()
+    run.finish(-signal.SIGKILL)
+
+
+def test_a_run_whose_workers_all_hang_fails_and_saves(shell):
+    run = shell.run(f"{FAULTY} --set env.kwargs.fault=hang --set stall_timeout=10", 1)
+    assert "no worker has finished a rollout for 10 s" in run.err
+    assert shell.steps_saved() == 2 * 32
+
+
+@pytest.mark.parametrize(("fault", "report"), [("exit", "exited with status 0"), ("hang", "")])
+def test_one_lost_worker_costs_only_its_share(shell, fault, report):
+    run = shell.start(f"{FAULTY} --set env.kwargs.fault={fault} --set env.kwargs.once=failed")
+    run.wait_for((shell.folder / "failed").exists, "the fault")
+    at_fault = shell.steps_logged()
+    run.wait_for(lambda: shell.steps_logged() > at_fault + 8000, "the other worker's steps")
+    run.process.terminate()
+    assert report in run.finish(143).err
+    assert shell.metrics()[-1]["workers"] == (1 if report else 2)
+
+
+def test_crashes_show_the_users_traceback_once(shell):
+    run = shell.run(f"{FAULTY} --set env.kwargs.fault=raise", 1)
+    assert run.err.count("Traceback") == run.err.count('toy_envs.py", line') == 1
+    assert run.err.count("ZeroDivisionError: the simulator blew up") == 2
+    assert "acting.py" not in run.err
+    assert run.err.endswith("error: no worker is left.\n")
+    assert shell.steps_saved() == 2 * 32
+
+
+def test_a_nan_in_one_worker_ends_the_run_with_finite_weights(shell):
+    run = shell.run(f"{FAULTY} --set env.kwargs.fault=nan-reward --set env.kwargs.once=failed", 1)
+    assert "toy_envs:Faulty: a reward is NaN" in run.err
+    assert len(run.err.splitlines()) == 1
+    assert read_checkpoint(shell.folder / "run/saved_model.h5").history.steps >= 32
+
+
+def test_a_dead_parameter_server_is_named_and_the_checkpoint_kept(shell):
+    run = shell.start(f"{ENDLESS} --save-every 0.5s")
+    saved = run.wait_for(shell.steps_saved, "a checkpoint")
+    shell.processes("asyncrl-ps")[0].kill()
+    assert "the parameter server is gone" in run.finish(1).err
+    assert "Traceback" not in run.err
+    assert read_checkpoint(shell.folder / "run/saved_model.h5").history.steps >= saved
+
+
+def test_a_full_disk_leaves_the_last_good_checkpoint_whole(shell):
+    run = shell.start(f"{ENDLESS} --save-every 0.5s")
+    saved = run.wait_for(shell.steps_saved, "a checkpoint")
+    # From now on a write fails part of the way through a checkpoint, as on a disk that fills up.
+    psutil.Process(run.process.pid).rlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+    assert "The last good checkpoint is whole" in run.finish(1).err
+    assert read_checkpoint(shell.folder / "run/saved_model.h5").history.steps >= saved
+    assert list((shell.folder / "run").glob("*.partial")) == []
+
+
+def test_two_runs_side_by_side_and_a_watcher(shell):
+    both = [
+        shell.start("asyncrl-train --env CartPole --workers 1 --steps 1G --save-every 1s")
+        for _ in range(2)
+    ]
+    both[0].wait_for(lambda: all("Run directory" in run.out for run in both), "the directories")
+    folders = [run.out.split("Run directory: ")[1].splitlines()[0] for run in both]
+    watcher = shell.start(f"asyncrl-eval {folders[0]} --watch --episodes 1 --json")
+    watcher.wait_for(lambda: watcher.err.count("mean") >= 2, "two evaluations")
+    both[1].wait_for(lambda: shell.steps_saved(folders[1]), "the other run's steps")
+    for run in both:
+        run.process.terminate()
+        run.finish(143)
+    result = json.loads(watcher.finish().out)
+    assert folders[0] != folders[1]
+    assert result["step"] == result["checkpoints"][-1]["step"] == shell.steps_saved(folders[0])
+
+
+def test_the_best_checkpoint_outlasts_a_collapse_into_endless_episodes(shell):
+    shell.run(f"asyncrl-train --env {TOYS}:Tiring --workers 1 --max-time 4s --out run")
+    best, last = (read_checkpoint(shell.folder / f"run/{n}_model.h5") for n in ("best", "saved"))
+    assert best.history.best_score == 5
+    assert best.history.seconds < 2 < last.history.seconds
+
+
+def test_a_run_that_fails_before_its_first_step_frees_its_directory(shell):
+    run = shell.run(f"{FAULTY} --set env.kwargs.fault=old-api --set env.kwargs.after=1", 1)
+    assert "step() should return" in run.err
+    assert not (shell.folder / "run").exists()

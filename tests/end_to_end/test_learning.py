@@ -1,0 +1,50 @@
+"""Each algorithm learns, through the real commands and real servers."""
+
+import shlex
+
+REQUIRED = {"step", "time", "episodes", "updates", "return_mean", "steps_per_s", "workers"}
+
+
+def test_a3c_solves_cartpole_and_the_printed_command_plays_it(shell):
+    # gRPC would follow these to a port where nothing listens.
+    shell.environment |= dict.fromkeys(["http_proxy", "grpc_proxy"], "http://127.0.0.1:9")
+    shell.environment["no_proxy"] = ""
+    run = shell.run("asyncrl-train --env cartpole --workers 2 --stop-at-return 450 --steps 2M")
+    assert run.err == ""
+    assert "cartpole is Gymnasium's CartPole-v1" in run.out
+    assert "Stopped by stop_at_return" in run.out
+    [folder] = (shell.folder / "runs").iterdir()
+    rows = shell.metrics(folder)
+    assert all(row.keys() >= REQUIRED for row in rows)
+    assert (rows[-1]["step"], rows[-1]["workers"]) == (shell.steps_saved(folder), 2)
+    assert any(row["staleness"] for row in rows)
+    assert shell.evaluate("best_model.h5 --episodes 20")["mean"] >= 300
+
+    command = run.out.split("Watch it play: ")[1].splitlines()[0]
+    played = shell.run([*shlex.split(command), "--episodes", "1", "--max-episode-steps", "20"])
+    assert played.err == ""
+    assert f"There is no display. Recorded runs/{folder.name}/best_model.mp4" in played.out
+    assert (folder / "best_model.mp4").read_bytes()[4:8] == b"ftyp"
+
+
+def test_dqn_learns_cartpole(shell):
+    shell.run("asyncrl-train --env CartPole --algo dqn --workers 2 --stop-at-return 300 --out run")
+    assert shell.evaluate("run/best_model.h5 --episodes 20")["mean"] >= 150  # Random play: 22.
+
+
+def test_an_untrained_agent_fails_those_tests(shell):
+    shell.run("asyncrl-train --env CartPole --steps 20k --set optimizer.learning_rate=0 --out run")
+    assert shell.evaluate("run/best_model.h5 --episodes 20")["mean"] < 50
+
+
+def test_dqn_runs_on_atari(shell):
+    run = shell.run(
+        "asyncrl-train --env ALE/Breakout-v5 --algo dqn --replay prioritized --workers 2 "
+        "--envs-per-worker 2 --max-episodes 4 --set replay.warmup=200 --set replay.capacity=400 "
+        "--out run"
+    )
+    assert run.err == ""
+    assert "sticky actions 0.25, frame skip 4, minimal action set" in run.out
+    last = shell.metrics()[-1]
+    assert last["episodes"] >= 4 and last["updates"] > 0
+    assert last["length_mean"] > 100  # Whole games: one life lasts about 25 steps.

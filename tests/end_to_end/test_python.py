@@ -1,0 +1,83 @@
+import shutil
+import signal
+
+import pytest
+
+import asyncrl
+from tests.support.commands import ROOT, wait_for
+from tests.support.in_process import TOYS, Rig
+
+
+def test_training_from_a_process_that_has_used_tensorflow(tmp_path, capsys):
+    Rig("env=CartPole steps=100").train()
+    run = asyncrl.train(
+        env=f"{TOYS}:Counter",
+        workers=1,
+        envs_per_worker=2,
+        steps=3e2,
+        out=tmp_path / "my run",
+        set={"algo.rollout_length": 15, "env.kwargs.reward": 2},
+    )
+    assert (run.steps, run.episodes, run.return_mean, run.stopped_by) == (300, 60, 10, "steps")
+    assert run.checkpoint == tmp_path / "my run/saved_model.h5"
+    assert asyncrl.evaluate(run.best_checkpoint, episodes=1, trust=True).step == 300
+    assert "Run directory" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("keywords", "error", "message"),
+    [
+        ({"env": "CartPol"}, asyncrl.InputError, "Did you mean 'CartPole'"),
+        ({"env": "CartPole", "set": ["algo.gama=1"]}, asyncrl.InputError, "'algo.gamma'"),
+        (
+            {"env": f"{TOYS}:Counter", "set": {"env.kwargs.reward": [0] * 11_000}},
+            asyncrl.InputError,
+            "config.yaml is larger",
+        ),
+        ({"env": dict}, asyncrl.InputError, "import path"),
+        ({"env": f"{TOYS}:unbuildable"}, asyncrl.RunError, "no licence server"),
+    ],
+)
+def test_errors_arrive_as_exceptions(keywords, error, message):
+    with pytest.raises(error, match=message):
+        asyncrl.train(**keywords)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_the_run_saves_and_ends_with_its_script(shell, number):
+    code = "import asyncrl; asyncrl.train('CartPole', workers=1, steps='1G', out='run')"
+    script = shell.start(["python", "-c", code])
+    logged = script.wait_for(shell.steps_logged, "training")
+    script.process.send_signal(number)
+    script.finish(-number)
+    wait_for(lambda: not shell.processes(), "the run to end")
+    assert shell.steps_saved() >= logged
+
+
+def test_the_quickstart_example(shell):
+    result = shell.run(["python", ROOT / "examples/quickstart.py", "5k"])
+    assert "Ten episodes:" in result.out and "One more" in result.out
+    assert result.err == ""
+
+
+def test_the_treasure_example(shell):
+    for name in ("treasure.py", "treasure.yaml"):
+        shutil.copy(ROOT / "examples" / name, shell.folder)
+    assert "--render --trust" in shell.run("asyncrl-train --config treasure.yaml").out
+    assert shell.evaluate("best_model.h5 --trust --render --episodes 30")["mean"] > 0  # Random: -3.
+
+
+def test_a_wheel_works_outside_the_checkout(shell):
+    source = shell.folder / "source"
+    shutil.copytree(ROOT / "asyncrl", source / "asyncrl")
+    for name in ("setup.py", "pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    shell.run("python -m pip install --no-index --no-deps --no-build-isolation -t site ./source")
+    shutil.rmtree(source)
+    site = shell.folder / "site"
+    modules = {path.relative_to(site) for path in site.glob("asyncrl/**/*.py")}
+    assert modules == {path.relative_to(ROOT) for path in ROOT.glob("asyncrl/**/*.py")}
+    shell.environment["PYTHONPATH"] = str(site)
+    assert str(site) in shell.run(["python", "-c", "import asyncrl; print(asyncrl.__file__)"]).out
+    shell.run("site/bin/asyncrl-train --env Pendulum --workers 1 --steps 1k --out run")
+    assert shell.steps_saved() >= 1000

@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+
+from asyncrl.config.settings import EnvSettings
+from asyncrl.envs.batch import Step
+from asyncrl.envs.factory import make_batch
+from asyncrl.envs.scoring import ScoreKeeper, shape
+from asyncrl.errors import RunError
+
+TOYS = "tests.support.toy_envs"
+
+
+def batch(name, size=1, limit=None, **kwargs):
+    envs = make_batch(EnvSettings(name=name, kwargs=kwargs, max_episode_steps=limit), size)
+    envs.reset(range(size))
+    return envs
+
+
+@pytest.mark.parametrize(
+    ("envs", "steps"),
+    [((f"{TOYS}:Counter", 2), 15), (("CartPole", 2, 5), 17)],
+    ids=["reset at once", "reset in a step of its own"],
+)
+def test_six_episodes_of_five_steps_are_thirty_transitions(envs, steps):
+    envs, scores = batch(*envs), ScoreKeeper(2)
+    episodes, transitions = [], 0
+    for t in range(steps):
+        step = envs.step(np.full(2, t % 2))
+        episodes += scores.record(step)
+        transitions += step.valid.sum()
+    assert (episodes, transitions) == ([(5.0, 5)] * 6, 30)
+
+
+def test_the_final_observation_survives_the_reset():
+    step = batch(f"{TOYS}:Counter", length=1, terminate=False, truncate=True).step(np.zeros(1, int))
+    assert step.final_observations["observation"].tolist() == [[5]]
+    assert step.observations["observation"].tolist() == [[100]]
+
+
+def test_terminated_wins_over_truncated():
+    step = batch(f"{TOYS}:Counter", length=1, truncate=True).step(np.zeros(1, int))
+    assert (step.terminated[0], step.truncated[0]) == (True, False)
+
+
+def test_native_cartpole_is_cartpole():
+    native, single = batch("CartPole", 2), batch("CartPole")
+    single._envs[0].unwrapped.state = native._envs.state[:, 0].copy()
+    while True:
+        ours, theirs = native.step(np.ones(2, int)), single.step(np.ones(1, int))
+        assert (ours.rewards[0], ours.terminated[0]) == (theirs.rewards[0], theirs.terminated[0])
+        if ours.terminated[0]:
+            break
+        first, second = (step.observations["observation"][0] for step in (ours, theirs))
+        np.testing.assert_allclose(first, second, rtol=1e-6)
+    assert native.spaces == single.spaces
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("nan-reward", "reward is NaN or infinite"),
+        ("infinite-reward", "reward is NaN or infinite"),
+        ("no-reward", "reward should be one number, not None"),
+        ("nan-observation", "observation holds NaN"),
+        ("wrong-shape", r"shape \(\), not \(1,\)"),
+        ("old-api", "step.. should return"),
+    ],
+)
+def test_a_broken_environment_is_named(fault, message):
+    with pytest.raises(RunError, match=f"toy_envs:Faulty: .*{message}"):
+        batch(f"{TOYS}:Faulty", fault=fault, after=1).step(np.zeros(1, int))
+
+
+def test_three_lives_are_three_endings_for_the_learner_and_one_game_for_people():
+    yes, no = np.array([True]), np.array([False])
+    game = [
+        Step({}, np.array([5.0]), no, no, {}, yes, life_lost=yes),
+        Step({}, np.array([10.0]), no, no, {}, yes, life_lost=yes),
+        Step({}, np.array([30.0]), yes, no, {}, yes, life_lost=no),
+    ]
+    seen = [shape(step, EnvSettings(name="E", clip_rewards=True)) for step in game]
+    assert [(step.rewards[0], step.terminated[0]) for step in seen] == [(1, True)] * 3
+    scores = ScoreKeeper(1)
+    assert [scores.record(step) for step in game] == [[], [], [(45.0, 3)]]
+    plain = shape(game[0], EnvSettings(name="E", end_on_life_loss=False, reward_scale=0.5))
+    assert (plain.rewards[0], plain.terminated[0]) == (2.5, False)
+
+
+@pytest.mark.parametrize("name", ["Hoarder", "ToyHoarder-v0"])
+def test_copies_do_not_share_their_arguments(name):
+    envs = batch(f"{TOYS}:{name}", 3, hoard=[], max_episode_steps=9)
+    assert envs.step(np.zeros(3, int)).rewards.tolist() == [1, 1, 1]

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Dict, Discrete
+
+from asyncrl.algorithms import make_algorithm
+from asyncrl.backend.framework import keras
+from asyncrl.config import resolve
+from asyncrl.envs.spaces import Part, Spaces
+from asyncrl.errors import InputError
+from asyncrl.networks.layout import Layout
+from asyncrl.networks.local import LocalNetworks
+from asyncrl.networks.torsos import Image, Vector
+
+ATARI = Box(0, 255, (4, 84, 84), np.uint8)
+
+
+def build(space, **network):
+    spaces = Spaces(space, Discrete(4))
+    settings = resolve.resolve({"env": {"name": "E"}, "network": network}, spaces.traits())
+    algorithm = make_algorithm(settings, spaces)
+    return algorithm, LocalNetworks(algorithm.build)
+
+
+@pytest.mark.parametrize(("name", "size"), [("small-cnn", 677_429), ("nature-cnn", 1_686_693)])
+def test_the_papers_networks_have_their_sizes(name, size):
+    assert build(ATARI, name=name)[1].layouts["main"].size == size
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        Box(0, 255, (400, 600, 3), np.uint8),
+        Box(0, 255, (2, 20, 50, 3), np.uint8),
+        Box(0, 255, (36, 36), np.uint8),
+        Box(0, 1, (10, 10, 4), np.bool_),
+        Box(-1, 1, (), np.float64),
+        Box(0, 255, (2, 3), np.uint8),
+        Dict(eye=Box(-1, 1, (3, 8, 8)), arm=Box(-np.inf, np.inf, (5,)), mode=Discrete(3, start=5)),
+    ],
+    ids=str,
+)
+def test_any_box_gets_a_network_of_modest_size(space):
+    algorithm, networks = build(space)
+    networks.load("main", networks.initial_weights("main"))
+    batch = algorithm.spaces.allocate(2)
+    algorithm.spaces.write(space.sample(), batch, 0)
+    outputs = networks.trace(lambda x: algorithm.policy(networks.online, x, {}))(batch)
+    assert outputs["preferences"].shape == (2, 4)
+    assert np.isfinite(outputs["preferences"]).all()
+    assert networks.layouts["main"].size < 1_000_000
+
+
+def test_vectors_are_scaled_where_they_are_bounded():
+    part = Part((), Box(np.float32([1000, -np.inf, 3]), np.float32([1004, np.inf, 3])))
+    x = np.float32([[1003, 50, 3]])
+    assert Vector(part, scale=True)(x).numpy().tolist() == [[0.5, 50, 0]]
+    assert Vector(part, scale=False)(x).numpy().tolist() == x.tolist()
+    one_hot = Vector(Part((), Discrete(3, start=-1)), scale=True)(np.array([0]))
+    assert one_hot.numpy().tolist() == [[0, 1, 0]]
+
+
+def test_images_come_out_channels_last_within_0_and_1():
+    x = np.full((1, 2, 8, 9), -2, np.float32)
+    x[0, 1, 2, 3] = 2
+    result = Image(Part((), Box(-2, 2, (2, 8, 9))), largest=84)(x).numpy()
+    assert (result.shape, result[0, 2, 3, 1], result.sum()) == ((1, 8, 9, 2), 1, 1)
+
+
+def test_the_callers_precision_does_not_leak_in_or_get_lost():
+    keras.config.set_dtype_policy("float64")
+    try:
+        networks = build(Discrete(2))[1]
+        assert keras.config.dtype_policy().name == "float64"
+    finally:
+        keras.config.set_dtype_policy("float32")
+    assert networks.initial_weights("main").dtype == np.float32
+
+
+def test_a_layout_names_the_array_that_does_not_fit():
+    layout = Layout({"a": (2,), "b": (1, 2)})
+    assert layout.split(np.arange(4))["b"].tolist() == [[2, 3]]
+    with pytest.raises(InputError, match=r"has \(2, 1\) for b; the network has \(1, 2\)"):
+        layout.join({"a": np.zeros(2), "b": np.zeros((2, 1))})

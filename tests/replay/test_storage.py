@@ -1,0 +1,79 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from asyncrl.replay.storage import TransitionStorage
+from asyncrl.rl.exploration import Behaviour
+from tests.support.acting import make_actor
+from tests.support.trajectories import column, trajectory
+
+
+def read_all(storage):
+    return storage.read(np.arange(storage.filled), np.ones(storage.filled))
+
+
+def test_returns_never_cross_the_write_position():
+    storage = TransitionStorage(rows=4, n_step=3, gamma=0.5)
+    storage.add(trajectory(column(0, 1, 2), column(1, 2, 3), column(100, 100, 100)))
+    storage.add(trajectory(column(3, 4, 5), column(4, 5, 6), column(1, 1, 1)))
+    result = read_all(storage)
+    assert result.observations["observation"].tolist() == [4, 5, 2, 3]
+    assert (result.returns + 8 * result.discounts).tolist() == [3.5, 5, 101.75, 2.75]
+    assert result.next_observations["observation"].tolist() == [6, 6, 5, 6]
+
+
+@given(*[st.integers(1, most) for most in (4, 3, 5, 8, 6, 999)])
+def test_storage_agrees_with_a_list_of_everything(length, width, n, spare_rows, rollouts, seed):
+    rng = np.random.default_rng(seed)
+    total, rows = length * rollouts, length + spare_rows - 1
+    seen = rng.normal(size=(total + 1, width))
+    rewards = rng.normal(size=(total, width)).astype("f")
+    ending = rng.choice(3, (total, width), p=[0.6, 0.2, 0.2])
+    following = np.where(ending == 2, rng.normal(size=ending.shape), seen[1:])
+    storage = TransitionStorage(rows, n, 0.9)
+    for start in range(0, total, length):
+        now = slice(start, start + length)
+        storage.add(
+            trajectory(seen[now], following[now], rewards[now], ending[now] == 1, ending[now] == 2)
+        )
+    result = read_all(storage)
+    for t in range(max(0, total - rows), total):
+        for env in range(width):
+            last = t
+            while last < min(t + n, total) - 1 and not ending[last, env]:
+                last += 1
+            slot = t % rows * width + env
+            expected = sum(0.9**k * r for k, r in enumerate(rewards[t : last + 1, env]))
+            discount = 0 if ending[last, env] == 1 else 0.9 ** (last + 1 - t)
+            assert result.observations["observation"][slot] == seen[t, env]
+            assert result.next_observations["observation"][slot] == following[last, env]
+            assert result.returns[slot] == pytest.approx(expected, abs=1e-5)
+            assert result.discounts[slot] == pytest.approx(discount)
+
+
+@pytest.mark.parametrize("limit", [11, 1000], ids=["truncations", "lives and games"])
+def test_frames_stored_once_read_back_as_the_stacks_that_were_seen(limit):
+    actor = make_actor(f"env=Breakout env.frame_size=16 env.max_episode_steps={limit}", 2, 9)
+    once, whole = TransitionStorage(20, 3, 0.9, frame_stack=4), TransitionStorage(20, 3, 0.9)
+    games = 0
+    for _ in range(40):
+        steps, episodes = actor.unroll(Behaviour("softmax"), 0)
+        games += len(episodes)
+        once.add(steps)
+        whole.add(steps)
+        np.testing.assert_equal(read_all(once), read_all(whole))
+    assert games >= 2
+
+
+def test_an_atari_transition_takes_seven_kilobytes():
+    stacks = np.ones((2, 4, 4, 84, 84), np.uint8)
+    steps = trajectory(stacks, stacks, np.zeros((2, 4)))
+    storage = TransitionStorage(1000, 3, 0.9, frame_stack=4)
+    tracemalloc.start()
+    storage.add(steps)
+    size, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert 84 * 84 < size / 4000 < 7200

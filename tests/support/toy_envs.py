@@ -1,0 +1,158 @@
+"""Tiny environments with known values, and some that misbehave."""
+
+import ctypes
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+
+class Counter(gymnasium.Env):
+    """Shows 100 at the reset and 5 × the step count after. Every step pays `reward`."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (1,), np.float32)
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, length=5, terminate=True, truncate=False, reward=1.0):
+        self.length, self.terminate, self.truncate, self.reward = (
+            length,
+            terminate,
+            truncate,
+            reward,
+        )
+        self.shown = np.zeros(1, np.float32)  # One array, reused as some simulators do.
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        self.shown[0] = 100
+        return self.shown, {}
+
+    def step(self, action):
+        self.t += 1
+        self.shown[0] = 5 * self.t
+        end = self.t >= self.length
+        return self.shown, self.reward, end and self.terminate, end and self.truncate, {}
+
+
+gymnasium.register("ToyCounter-v0", Counter)
+
+
+class Treadmill(Counter):
+    """Always shows the same, so its value depends only on how its episodes end."""
+
+    def reset(self, **options):
+        return super().reset(**options)[0] * 0 + 1, {}
+
+    def step(self, action):
+        shown, *rest = super().step(action)
+        return shown * 0 + 1, *rest
+
+
+class Hoarder(Counter):
+    """Pays for each item of a list that it was given, and adds to."""
+
+    def __init__(self, hoard, max_episode_steps):
+        hoard.append(max_episode_steps)
+        super().__init__(reward=len(hoard))
+
+
+gymnasium.register("ToyHoarder-v0", Hoarder)
+
+
+class Tiring(Counter):
+    """Only its first three episodes end."""
+
+    episodes = 0
+
+    def reset(self, **options):
+        self.episodes += 1
+        self.terminate = self.episodes <= 3
+        return super().reset(**options)
+
+
+class Aim(gymnasium.Env):
+    """One step that pays more the nearer the action is to 12, 0.5 and -2."""
+
+    observation_space = spaces.Discrete(2, start=7)
+    action_space = spaces.Box(np.float32([10, 0, -4]), np.float32([20, 1, 4]))
+
+    def reset(self, *, seed=None, options=None):
+        return 8, {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        return 7, -float(np.abs((action - [12, 0.5, -2]) / [5, 0.5, 4]).sum()), True, False, {}
+
+
+class Dice(gymnasium.Env):
+    """Pays from every generator there is, and draws from them all when it renders."""
+
+    observation_space = spaces.Box(0, 1, (1,))
+    action_space = spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        print("chatter from the environment")
+        return np.zeros(1), {}
+
+    def roll(self):
+        return self.np_random.random() + np.random.rand() + random.random()
+
+    def step(self, action):
+        return np.zeros(1), self.roll() + action, self.np_random.random() < 0.2, False, {}
+
+    def render(self):
+        return np.full((31, 41, 3), int(80 * self.roll()), np.uint8)
+
+
+class Faulty(Counter):
+    """Goes wrong after `after` steps. With `once`, only the copy that creates that file does."""
+
+    def __init__(self, fault, after=40, once=None):
+        super().__init__()
+        self.fault, self.left, self.once = fault, after, once
+
+    def step(self, action):
+        result = list(super().step(action))
+        self.left -= 1
+        if self.left != 0:
+            return result
+        if self.once:
+            try:
+                Path(self.once).touch(exist_ok=False)
+            except FileExistsError:
+                return result
+        if self.fault == "raise":
+            raise ZeroDivisionError("the simulator blew up")
+        if self.fault == "exit":
+            os._exit(0)
+        if self.fault == "hang":  # With a child of its own, and without letting go of the GIL.
+            subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
+            print("hanging", flush=True)
+            while True:
+                ctypes.PyDLL(None).sleep(600)
+        if self.fault == "old-api":
+            return result[:4]
+        index, value = {
+            "nan-reward": (1, float("nan")),
+            "infinite-reward": (1, np.float32("-inf")),
+            "no-reward": (1, None),
+            "nan-observation": (0, np.array([np.nan])),
+            "wrong-shape": (0, 3.0),
+        }[self.fault]
+        result[index] = value
+        return result
+
+
+def unbuildable():
+    raise KeyError("no licence server")
+
+
+def not_an_env():
+    return 42

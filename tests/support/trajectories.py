@@ -1,0 +1,28 @@
+import numpy as np
+
+from asyncrl.rl.trajectory import Trajectory, cuts
+
+
+def trajectory(observations, following, rewards, terminated=False, truncated=False, valid=True):
+    """From [T, B, ...] arrays, where `following` is what came after each step."""
+    rewards = np.asarray(rewards, np.float32)
+    terminated, truncated, valid = (
+        np.broadcast_to(np.asarray(flags, bool), rewards.shape)
+        for flags in (terminated, truncated, valid)
+    )
+    return Trajectory(
+        observations={"observation": np.asarray(observations)},
+        actions=np.arange(rewards.size).reshape(rewards.shape) % 2,
+        rewards=rewards,
+        terminated=terminated,
+        truncated=truncated,
+        valid=valid,
+        cut_observations={"observation": np.asarray(following)[cuts(truncated)]},
+        start_state={},
+        version=np.array(0),
+    )
+
+
+def column(*values):
+    """One environment's values as [T, 1]."""
+    return np.array(values)[:, None]

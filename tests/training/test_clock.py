@@ -1,0 +1,16 @@
+from types import SimpleNamespace
+
+from asyncrl.training import clock
+
+
+def test_start_up_and_suspension_do_not_count(monkeypatch):
+    time = SimpleNamespace(monotonic=lambda: now)
+    monkeypatch.setattr(clock, "time", time)
+    training = clock.TrainingClock(seconds=100.0, steps=500)
+    seen = []
+    for now, steps in [(1, 500), (5, 500), (6, 510), (8, 550), (5000, 550), (5002, 590)]:  # noqa: B007
+        training.tick()
+        training.record(steps)
+        seen.append(training.seconds)
+    assert seen == [100, 100, 100, 102, 102, 104]
+    assert training.steps_per_second == 20

@@ -1,0 +1,35 @@
+from asyncrl.runs.checkpoint import History
+from asyncrl.training.scoreboard import Scoreboard
+
+
+def report(worker, exploration, *episodes, staleness=()):
+    return {
+        "worker": worker,
+        "exploration": exploration,
+        "episodes": episodes,
+        "staleness": list(staleness),
+        "statistics": {},
+    }
+
+
+def test_the_least_exploring_worker_that_is_alive_leads():
+    board = Scoreboard(History(leading_scores=[7.0]))
+    board.add([report(1, 0.3, (5, 10.0, 1)), report(0, 0.01, (9, 50.0, 1))])
+    assert board.leading_scores() == [7, 50]
+    assert board.leading_scores(lost={0}) == [7, 10]
+
+
+def test_the_mean_is_of_the_last_hundred_episodes_in_the_order_that_they_ended():
+    board = Scoreboard(History(recent_scores=[-999.0]))
+    late = [(100 + step, 2.0, 4) for step in range(100)]
+    board.add([report(0, 0, *late, staleness=[1, 2]), report(1, 0, (50, -999.0, 1))])
+    assert board.take_figures() == {"return_mean": 2, "length_mean": 4, "staleness": 1.5}
+    assert board.take_figures()["staleness"] is None
+
+
+def test_only_a_leading_episode_is_news():
+    board = Scoreboard(History(leading_scores=[7.0]))
+    board.add([report(0, 0.01), report(1, 0.3, (5, 10.0, 1))])
+    assert not board.take_news()
+    board.add([report(0, 0.01, (9, 7.0, 1))])
+    assert (board.take_news(), board.take_news()) == (True, False)
