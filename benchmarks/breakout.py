@@ -32,11 +32,11 @@ def draw_curve(rows, path):
 
 
 def make_clip(run, path):
-    """The first 20 seconds of the first game."""
+    """The first game, at twice its speed."""
     video = run / "game.mp4"
-    evaluate(run / "saved_model.h5", "--episodes", 1, "--video", video)
+    evaluate(run / "saved_model.h5", "--episodes", 1, "--fps", 30, "--video", video)
     filters = "split[a][b];[a]palettegen=16[p];[b][p]paletteuse=dither=none"
-    command = ["-y", "-loglevel", "error", "-t", "20", "-i", video, "-vf", filters, path]
+    command = ["-y", "-loglevel", "error", "-t", "60", "-i", video, "-vf", filters, path]
     subprocess.run([imageio_ffmpeg.get_ffmpeg_exe(), *command], check=True)
 
 

@@ -16,6 +16,8 @@ from asyncrl.config.units import format_duration
 from asyncrl.training.display import Display, Standing
 
 _LINE_SECONDS = 5.0
+_ROOM_FOR_CTRL_C = 3
+"""The terminal echoes ^C after the bar, and a line that wrapped would be drawn twice."""
 
 
 def format_score(score: float | None) -> str:
@@ -65,6 +67,7 @@ class LiveBar(PlainLines):
         left = standing.seconds_left
         total = 1.0 if left is None else standing.seconds + left
         row = Table.grid(padding=(0, 1), expand=True)
+        row.width = self._console.width - _ROOM_FOR_CTRL_C
         row.add_column(ratio=1)
         row.add_column(no_wrap=True)
         bar = ProgressBar(total, 0.0 if left is None else standing.seconds)

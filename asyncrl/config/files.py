@@ -18,6 +18,7 @@ from asyncrl.errors import InputError
 MAX_BYTES = 64 * 1024
 MAX_DEPTH = 16
 MAX_VALUES = 10_000
+_STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*"?)|//.*')
 
 
 class _Constructor(SafeConstructor):
@@ -54,7 +55,10 @@ def read_config(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
     _check_size(data, str(path))
-    content = parse_yaml(_decode(data, path), str(path))
+    text = _decode(data, path)
+    if path.suffix.lower() == ".json":
+        text = _STRING_OR_COMMENT.sub(lambda match: match[1] or "", text)
+    content = parse_yaml(text, str(path))
     if content is not None and not isinstance(content, dict):
         raise InputError(f"{path} should hold lines of the form 'key: value'.")
     return content or {}
@@ -94,10 +98,20 @@ def parse_yaml(text: str, source: str) -> Any:
     except InputError:
         raise
     except MarkedYAMLError as error:
-        place = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{source}{place}: {' '.join(str(error.problem).split())}.") from None
+        raise InputError(_explain(error, text, source)) from None
     except (YAMLError, ValueError, TypeError, KeyError, AssertionError) as error:
         raise InputError(f"{source} is not valid YAML: {str(error).splitlines()[0]}.") from None
+
+
+def _explain(error: MarkedYAMLError, text: str, source: str) -> str:
+    place = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+    hint = ""
+    if "\xa0" in text:
+        line = text.count("\n", 0, text.index("\xa0")) + 1
+        hint = f" Line {line} has a no-break space."
+    elif re.search(r"^ *\t", text, re.MULTILINE):
+        hint = " Indent with spaces, not tabs."
+    return f"{source}{place}: {' '.join(str(error.problem).split())}.{hint}"
 
 
 def _check_limits(text: str, source: str) -> None:

@@ -48,6 +48,8 @@ def play(
     settings = _env_settings(path, checkpoint, options)
     if options.max_episode_steps is not None:
         settings = settings.model_copy(update={"max_episode_steps": options.max_episode_steps})
+    if options.render or options.video:
+        screens.prepare_to_draw()
     live = options.render and screens.has_display()
     video = options.video or (path.with_suffix(".mp4") if options.render and not live else None)
     returns, lengths = [], []

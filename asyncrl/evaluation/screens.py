@@ -23,12 +23,15 @@ class WindowClosed(Exception):
     """The viewer has seen enough."""
 
 
+def prepare_to_draw() -> None:
+    """Where there plainly is no display, tell SDL so: it complains as it searches for one."""
+    if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY"))):
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+
+
 def has_display() -> bool:
     import pygame
 
-    if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY"))):
-        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # Else SDL grumbles as it searches.
-        return False
     try:
         pygame.display.init()
     except pygame.error:

@@ -32,7 +32,8 @@ def test_files_as_people_save_them(tmp_path, data):
     [
         ("seed: 1\nseed: 2", 'line 2: found duplicate key "seed"'),
         ('{"seed": 1, "seed": 2}', "duplicate key"),
-        ("env:\n\tname: CartPole", "line 2"),
+        ("env:\n\tname: CartPole", "line 2.*not tabs"),
+        ("env:\n  name:\xa0CartPole\n  frame_size: 9", "Line 2 has a no-break space"),
         ("- a\n- b", "key: value"),
         ("a: !!python/object/apply:os.getcwd []", "could not determine a constructor"),
         ("a: !!int seven", "not valid YAML"),
@@ -48,6 +49,11 @@ def test_refused_files(tmp_path, text, cause):
     (tmp_path / "file").write_text(text)
     with pytest.raises(InputError, match=cause):
         read_config(tmp_path / "file")
+
+
+def test_json_may_have_comments(tmp_path):
+    (tmp_path / "file.json").write_text('{\n// "b": 2,\n"a": "http://x\\"//" // why\n}')
+    assert read_config(tmp_path / "file.json") == {"a": 'http://x"//'}
 
 
 def test_unreadable_files(tmp_path):
