@@ -48,7 +48,7 @@ class PlainLines:
         say(f"warning: {text}", sys.stderr)
 
     def show(self, standing: Standing) -> None:
-        if standing.steps and time.monotonic() - self._shown_at >= _LINE_SECONDS:
+        if standing.steps_per_second and time.monotonic() - self._shown_at >= _LINE_SECONDS:
             self._shown_at = time.monotonic()
             say(f"{format_duration(standing.seconds)}  {describe(standing, '  ')}")
 

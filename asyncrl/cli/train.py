@@ -106,10 +106,11 @@ def _train() -> int:
     except Interrupted as interrupted:
         say("Stopped before training began.", sys.stderr)
         return 128 + interrupted.number
+    score = "" if run.return_mean is None else f", with a score of {format_score(run.return_mean)}"
     say(
-        f"Stopped by {run.stopped_by} at step {run.steps:,}, after {run.episodes:,} episodes, "
-        f"with a score of {format_score(run.return_mean)}. Saved {run.checkpoint}"
+        f"Stopped by {run.stopped_by} at step {run.steps:,}, after {run.episodes:,} episodes{score}"
     )
+    say(f"Saved: {run.checkpoint}")
     trust = " --trust" if imports_of(settings.env.name) else ""
     say(f"Watch it play: {_command('eval')} {_quoted(run.best_checkpoint)} --render{trust}")
     if run.stopped_by not in signal.Signals.__members__:

@@ -9,8 +9,8 @@ from asyncrl.config.settings import AlgoSettings, Fraction, Integer, Real, setti
 Layer = dict[str, Any]
 """Settings from one source, as nested dictionaries. Later layers override earlier ones."""
 
-Trait = Literal["vector", "pixels", "atari", "discrete", "continuous"]
-"""A property of the problem. A preset has a layer for each one that matters to it."""
+Trait = Literal["vector", "pixels", "atari", "discrete", "continuous", "no replay"]
+"""A property of the problem or the run. A preset has a layer for each one that matters to it."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +99,11 @@ DQN = Preset(
             "algo": {"rollout_length": 8, "n_step": 5},
             "network": {"activation": "relu"},
             "optimizer": {"max_grad_norm": 10.0},
+        },
+        # Each step is used once, so values must travel further in each update, as in the paper.
+        "no replay": {
+            "algo": {"rollout_length": 16, "n_step": 16, "target_sync_steps": 250},
+            "optimizer": {"learning_rate": 2e-3},
         },
         "pixels": {
             "envs": 32,

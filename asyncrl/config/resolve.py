@@ -45,13 +45,15 @@ def resolve(given: Layer, traits: Collection[Trait]) -> Settings:
     """What the user gave, over the algorithm's preset for a problem with these traits."""
     explicit = check(given)
     preset = PRESETS[explicit.algo.name]
+    replay = given.get("replay", {}).get("name", preset.default_replay or "none")
+    traits = [*traits, "no replay"] if replay == "none" else traits
     defaults = merge(*(layer for trait, layer in preset.layers.items() if trait in traits))
     workers = explicit.workers if "workers" in given else min(usable_cores(), _MOST_DEFAULT_WORKERS)
     share = defaults.pop("envs") // workers
     derived = {
         "workers": workers,
         "envs_per_worker": min(_DEFAULT_ENVS_PER_WORKER, key=lambda count: abs(count - share)),
-        "replay": {"name": preset.default_replay or "none"},
+        "replay": {"name": replay},
     }
     preset_steps = defaults.pop("steps")
     layer = merge(defaults, derived, given)

@@ -14,6 +14,7 @@ from gymnasium.envs.registration import EnvSpec
 from asyncrl.errors import InputError, did_you_mean
 
 gymnasium.register_envs(ale_py)
+_ATARI = "ale_py.env:AtariEnv"
 
 
 class AtariGame(NamedTuple):
@@ -84,17 +85,18 @@ def _look_up(name: str, prefix: str, members: list[str] | None = None) -> Source
     # The newest version comes last, so it is the one that a name without a version keeps.
     ids = {re.sub(r"-v\d+$", "", spec.id): spec for spec in specs} | gymnasium.registry
     wanted = _fold(name)
-    if not prefix:
+    found = ids.get(name) or {_fold(key): spec for key, spec in ids.items()}.get(wanted)
+    # Blackjack is a cartridge too, but the bare name belongs to Gymnasium's own.
+    if not prefix and (found is None or found.entry_point == _ATARI):
         for game, spec in games.items():
             if _fold(game) == wanted:
                 return AtariGame(game, spec.kwargs["game"], 0.0, False)
-    found = ids.get(name) or {_fold(key): spec for key, spec in ids.items()}.get(wanted)
     if found is None:
         hint = did_you_mean(name, [*ids, *games, *(members or [])])
         if not hint and not prefix:
             hint = " Name your own as module:Id-v0 or module:factory."
         raise InputError(f"unknown environment {prefix + name!r}.{hint}")
-    if found.entry_point == "ale_py.env:AtariEnv" and not prefix:
+    if found.entry_point == _ATARI and not prefix:
         protocol = found.kwargs
         return AtariGame(
             found.id,

@@ -107,7 +107,7 @@ def _introduce(run: Path, plan: Plan, display: Display) -> None:
     ]
     display.note(
         f"Training {settings.algo.name} ({settings.network.name}{replay}) with {settings.workers} "
-        f"workers × {settings.envs_per_worker} environments, until "
+        f"worker(s) × {settings.envs_per_worker} environment(s), until "
         + " or ".join(str(limit) for limit in limits if limit)
     )
     display.note(f"Run directory: {run}")

@@ -49,6 +49,10 @@ def test_presets_follow_the_observations():
     assert settings("", pixels).env.clip_rewards
 
 
+def test_dqn_looks_further_ahead_without_a_replay():
+    assert [settings(f"algo=dqn {r}").algo.n_step for r in ("", "replay=none")] == [5, 16]
+
+
 def test_environments_are_spread_over_the_workers():
     assert [settings(f"workers={n}").envs_per_worker for n in (1, 8, 100)] == [16, 8, 4]
 

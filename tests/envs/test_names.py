@@ -17,6 +17,7 @@ TOYS = "tests.support.toy_envs"
         ("cartpole", "CartPole-v1"),
         ("CartPole-v0", "CartPole-v0"),
         ("breakout", "Breakout"),
+        ("Blackjack", "Blackjack-v1"),
         ("ale_py:ALE/Breakout-v5", "ALE/Breakout-v5"),
         ("space_invaders", "SpaceInvaders"),
         ("BreakoutNoFrameskip", "BreakoutNoFrameskip-v4"),
