@@ -103,7 +103,8 @@ DQN = Preset(
         # Each step is used once, so values must travel further in each update, as in the paper.
         "no replay": {
             "algo": {"rollout_length": 16, "n_step": 16, "target_sync_steps": 250},
-            "optimizer": {"learning_rate": 2e-3},
+            "network": {"activation": "tanh"},
+            "optimizer": {"learning_rate": 4e-3},
         },
         "pixels": {
             "envs": 32,
