@@ -12,6 +12,8 @@ from asyncrl.backend.process import dedicate_process
 from asyncrl.errors import InputError, RunError, did_you_mean, user_traceback
 from asyncrl.version import __version__
 
+_UNWIND_SECONDS = 5
+
 
 class Parser(argparse.ArgumentParser):
     """Its errors are one line. Abbreviations are refused: a new flag could break one."""
@@ -54,17 +56,41 @@ def run_command(name: str, command: Callable[[], int]) -> NoReturn:
     dedicate_process()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    received = _unwind_on_signals()
     try:
         status = command()
-    except (InputError, RunError) as error:
+    except BaseException as error:
+        status = 0 if received else _report(name, error)
+    exit_now(128 + received[0] if received else status)
+
+
+def _unwind_on_signals() -> list[int]:
+    """Make SIGINT and SIGTERM raise, so that what is open gets closed. Returns those that came.
+
+    The exception alone is no proof: inside Keras it can turn into another, or be swallowed.
+    """
+    received: list[int] = []
+
+    def unwind(number: int, frame: Any) -> None:
+        if not received:
+            signal.signal(signal.SIGALRM, lambda *_: exit_now(128 + number))
+            signal.alarm(_UNWIND_SECONDS)
+        received.append(number)
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, unwind)
+    signal.signal(signal.SIGTERM, unwind)
+    return received
+
+
+def _report(name: str, error: BaseException) -> int:
+    if isinstance(error, InputError | RunError):
         say(f"{name}: error: {error}", sys.stderr)
-        status = 2 if isinstance(error, InputError) else 1
-    except KeyboardInterrupt:
-        status = 128 + signal.SIGINT
-    except Exception as error:
-        say(user_traceback(error), sys.stderr)
-        status = 1
-    exit_now(status)
+        return 2 if isinstance(error, InputError) else 1
+    if isinstance(error, SystemExit):  # --help and --version
+        raise error
+    say(user_traceback(error), sys.stderr)
+    return 1
 
 
 def exit_now(status: int) -> NoReturn:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import sys
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -19,10 +18,6 @@ _DESCRIPTION = """Play a checkpoint, and print each episode's return and their m
   asyncrl-eval runs/demo --watch"""
 
 _METAVARS = {"seed": "S", "policy": "NAME", "epsilon": "E", "env": "ENV", "video": "FILE.mp4"}
-
-
-class _Terminated(BaseException):
-    pass
 
 
 def _parser() -> Parser:
@@ -59,10 +54,6 @@ def _as_json(result: "Evaluation") -> dict[str, Any]:
     }
 
 
-def _terminate(*_: Any) -> None:
-    raise _Terminated
-
-
 def _evaluate() -> int:
     arguments = _parser().parse(sys.argv[1:])
     options = check_options(**{name: getattr(arguments, name) for name in Options.model_fields})
@@ -79,21 +70,17 @@ def _evaluate() -> int:
         path = locate(arguments.file)
         checkpoints = iter([(path, read_checkpoint(path))])
     results = []
-    signal.signal(signal.SIGTERM, _terminate)
-    try:
-        for path, checkpoint in checkpoints:
-            result = play(path, checkpoint, options, say)
-            results.append(_as_json(result))
-            if result.returns:
-                count = len(result.returns)
-                say(f"mean {result.mean:.2f}, std {result.std:.2f} over {count} episode(s)")
-            if result.video:
-                reason = "" if options.video else "There is no display. "
-                say(f"{reason}Recorded {result.video}")
-            if result.interrupted:
-                break
-    except _Terminated:
-        return 128 + signal.SIGTERM
+    for path, checkpoint in checkpoints:
+        result = play(path, checkpoint, options, say)
+        results.append(_as_json(result))
+        if result.returns:
+            count = len(result.returns)
+            say(f"mean {result.mean:.2f}, std {result.std:.2f} over {count} episode(s)")
+        if result.video:
+            reason = "" if options.video else "There is no display. "
+            say(f"{reason}Recorded {result.video}")
+        if result.interrupted:
+            break
     if json_output:
         earlier = {"checkpoints": results} if arguments.watch else {}
         deliver(json.dumps({**results[-1], "checkpoint": str(path), **earlier}), json_output)

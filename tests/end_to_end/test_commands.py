@@ -1,6 +1,7 @@
 import os
 import pty
 import shutil
+import signal
 import subprocess
 
 import pytest
@@ -99,6 +100,23 @@ def test_a_terminal_gets_a_live_bar(shell):
     redraws = [part for part in screen.decode().split("\x1b[2K") if "steps/s" in part]
     assert len(redraws) > 2
     assert all(word in redraws[-1] for word in ("━", "score", "1 worker", "0:00:00 left"))
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("reaction", ["raise AttributeError", "time.sleep(600)"])
+def test_a_signal_ends_a_command_even_if_its_exception_is_lost(shell, number, reaction):
+    script = f"""
+import os, time
+from asyncrl.cli.commands import run_command
+def command():
+    try:
+        os.kill(os.getpid(), {int(number)})
+        time.sleep(600)
+    except BaseException:
+        {reaction}
+run_command("test", command)
+"""
+    assert shell.run(["python", "-c", script], 128 + number).err == ""
 
 
 def test_json_is_alone_on_standard_output(shell):
