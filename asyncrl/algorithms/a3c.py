@@ -17,13 +17,7 @@ class A3C(ActorCritic):
         outputs, weights = self.unroll(online, batch), step_weights(batch)
         values = outputs["value"]
         advantages = returns.generalized_advantages(
-            values,
-            self.next_values(online, batch, values),
-            batch.rewards,
-            batch.terminated,
-            batch.truncated,
-            self.algo.gamma,
-            self.algo.gae_lambda,
+            values, self.outcomes(online, batch, values), self.algo.gamma, self.algo.gae_lambda
         )
         errors = tf.stop_gradient(values) + advantages - values
         if self.algo.normalize_advantages:

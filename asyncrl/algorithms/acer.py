@@ -33,10 +33,7 @@ class ACER(ActorCritic):
         q, values, taken = outputs["q"], outputs["value"], pick(outputs["q"], batch.actions)
         retraced = returns.retrace(
             taken,
-            self.next_values(online, batch, values),
-            batch.rewards,
-            batch.terminated,
-            batch.truncated,
+            self.outcomes(online, batch, values),
             importance_ratios(outputs, batch.policy, batch.actions),
             algo.gamma,
             algo.retrace_lambda,

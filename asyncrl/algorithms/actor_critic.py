@@ -48,9 +48,10 @@ class ActorCritic(Algorithm):
         outputs = self.apply(models[MAIN], flat)
         return {k: tf.reshape(x, [length, -1, *x.shape[1:]]) for k, x in outputs.items()}
 
-    def next_values(self, online: Models, batch: Trajectory, values: Tensor) -> Tensor:
+    def outcomes(self, online: Models, batch: Trajectory, values: Tensor) -> returns.Outcomes:
         cut_values = self.apply(online[MAIN], batch.cut_observations)["value"]
-        return returns.next_values(values, cut_values, batch.truncated)
+        next_values = returns.next_values(values, cut_values, batch.truncated)
+        return returns.Outcomes(next_values, batch.rewards, batch.terminated, batch.truncated)
 
     def total(self, weights: Tensor, gains: Tensor, errors: Tensor, entropies: Tensor) -> Loss:
         """The mean loss, from what the policy maximizes and the critic's errors at each step."""

@@ -19,10 +19,7 @@ class IMPALA(ActorCritic):
         values = outputs["value"]
         trace = returns.vtrace(
             values,
-            self.next_values(online, batch, values),
-            batch.rewards,
-            batch.terminated,
-            batch.truncated,
+            self.outcomes(online, batch, values),
             importance_ratios(outputs, batch.policy, batch.actions),
             algo.gamma,
             algo.vtrace_lambda,

@@ -27,13 +27,7 @@ class PPO(ActorCritic):
         outputs = self.unroll(online, batch)
         values = outputs["value"]
         advantages = returns.generalized_advantages(
-            values,
-            self.next_values(online, batch, values),
-            batch.rewards,
-            batch.terminated,
-            batch.truncated,
-            self.algo.gamma,
-            self.algo.gae_lambda,
+            values, self.outcomes(online, batch, values), self.algo.gamma, self.algo.gae_lambda
         )
         value_targets = values + advantages
         if self.algo.normalize_advantages:

@@ -19,20 +19,30 @@ def next_values(values: Tensor, cut_values: Tensor, truncated: Tensor) -> Tensor
     return tf.stop_gradient(tf.tensor_scatter_nd_update(shifted, tf.where(cuts), cut_values))
 
 
+class Outcomes(NamedTuple):
+    """What came of each step. A truncation bootstraps, but passes nothing back."""
+
+    next_values: Tensor
+    rewards: Tensor
+    terminated: Tensor
+    truncated: Tensor
+
+    def errors(self, values: Tensor, gamma: float) -> Tensor:
+        """One-step temporal differences."""
+        _check_same_shape(values, *self)
+        targets = self.rewards + tf.where(self.terminated, 0.0, gamma * self.next_values)
+        return tf.stop_gradient(targets - values)
+
+    def within_episodes(self, decays: Tensor) -> Tensor:
+        return tf.where(self.terminated | self.truncated, 0.0, decays)
+
+
 def generalized_advantages(
-    values: Tensor,
-    next_values: Tensor,
-    rewards: Tensor,
-    terminated: Tensor,
-    truncated: Tensor,
-    gamma: float,
-    lambda_: float,
+    values: Tensor, outcomes: Outcomes, gamma: float, lambda_: float
 ) -> Tensor:
-    """GAE (Schulman et al. 2016, eq. 16). A truncation bootstraps, but passes nothing back."""
-    _check_same_shape(values, next_values, rewards, terminated, truncated)
-    errors = rewards + tf.where(terminated, 0.0, gamma * next_values) - values
-    decays = tf.where(terminated | truncated, 0.0, gamma * lambda_)
-    return _discounted_sums(tf.stop_gradient(errors), decays, values.shape[0])
+    """GAE (Schulman et al. 2016, eq. 16)."""
+    errors = outcomes.errors(values, gamma)
+    return _discounted_sums(errors, outcomes.within_episodes(gamma * lambda_), values.shape[0])
 
 
 class VTrace(NamedTuple):
@@ -43,10 +53,7 @@ class VTrace(NamedTuple):
 
 def vtrace(
     values: Tensor,
-    next_values: Tensor,
-    rewards: Tensor,
-    terminated: Tensor,
-    truncated: Tensor,
+    outcomes: Outcomes,
     ratios: Tensor,
     gamma: float,
     lambda_: float,
@@ -54,10 +61,9 @@ def vtrace(
     trace_clip: float,
 ) -> VTrace:
     """V-trace (Espeholt et al. 2018, eq. 1 and remark 2). On-policy its advantages are GAE."""
-    _check_same_shape(values, next_values, rewards, terminated, truncated, ratios)
-    errors = rewards + tf.where(terminated, 0.0, gamma * next_values) - values
+    _check_same_shape(values, ratios)
+    errors, decays = outcomes.errors(values, gamma), outcomes.within_episodes(gamma * lambda_)
     rhos = tf.minimum(ratios, rho_clip)
-    decays = tf.where(terminated | truncated, 0.0, gamma * lambda_)
     traces = decays * tf.minimum(ratios, trace_clip)
     corrections = _discounted_sums(rhos * errors, traces, values.shape[0])
     advantages = rhos * (errors + decays * _a_step_later(corrections))
@@ -65,20 +71,12 @@ def vtrace(
 
 
 def retrace(
-    q_taken: Tensor,
-    next_values: Tensor,
-    rewards: Tensor,
-    terminated: Tensor,
-    truncated: Tensor,
-    ratios: Tensor,
-    gamma: float,
-    lambda_: float,
+    q_taken: Tensor, outcomes: Outcomes, ratios: Tensor, gamma: float, lambda_: float
 ) -> Tensor:
     """Targets for the actions taken (Munos et al. 2016; Wang et al. 2017, eq. 5)."""
-    _check_same_shape(q_taken, next_values, rewards, terminated, truncated, ratios)
-    errors = rewards + tf.where(terminated, 0.0, gamma * next_values) - q_taken
-    traces = _a_step_later(tf.minimum(ratios, 1.0))
-    decays = tf.where(terminated | truncated, 0.0, gamma * lambda_ * traces)
+    _check_same_shape(q_taken, ratios)
+    errors = outcomes.errors(q_taken, gamma)
+    decays = outcomes.within_episodes(gamma * lambda_ * _a_step_later(tf.minimum(ratios, 1.0)))
     return tf.stop_gradient(q_taken + _discounted_sums(errors, decays, q_taken.shape[0]))
 
 

@@ -47,33 +47,45 @@ class CentralActor:
         """It waits for room before it acts, not after, so that no rollout ages in its hands."""
         explorer, room = self._explorer, budget.settings.queue_size
         with closing(self._open_conveyor(store.epoch)) as conveyor:
-            waiting, pause = conveyor.size(), _PAUSES[0]
+            waiting = conveyor.size()
             reporter = Reporter(
                 store.report, str(Task("worker", explorer.number)), explorer.exploration, {}
             )
             replica = Replica(store, self._networks, explorer.groups)
-            status, is_stale = replica.status, False
+            status = replica.status
             while not budget.holds_workers(status):
                 reporter.report_if_due()
                 if waiting >= room:
-                    time.sleep(pause)
-                    waiting, pause = conveyor.size(), min(1.5 * pause, _PAUSES[1])
-                    status, is_stale = store.count(0, 0) if pause > 0.1 else status, True
-                elif is_stale:
+                    waiting = _wait_for_room(conveyor, store, budget, reporter)
                     replica.refresh(0, 0)
-                    status, is_stale, pause = replica.status, False, _PAUSES[0]
+                    status = replica.status
+                    continue
+                progress = budget.progress(status.steps, status.seconds)
+                rollout, episodes = explorer.unroll(status.steps, status.updates, progress)
+                waiting = conveyor.send(rollout)
+                counts = (int(rollout.trajectory.valid.sum()), len(episodes))
+                if waiting >= room:  # Weights that came now would be old by the next rollout.
+                    status = store.count(*counts)
                 else:
-                    progress = budget.progress(status.steps, status.seconds)
-                    rollout, episodes = explorer.unroll(status.steps, status.updates, progress)
-                    waiting = conveyor.send(rollout)
-                    counts = (int(rollout.trajectory.valid.sum()), len(episodes))
-                    if waiting >= room:
-                        status = store.count(*counts)
-                    else:
-                        replica.refresh(*counts)
-                        status = replica.status
-                    reporter.episodes += [(status.steps, *episode) for episode in episodes]
+                    replica.refresh(*counts)
+                    status = replica.status
+                reporter.episodes += [(status.steps, *episode) for episode in episodes]
             reporter.report(resting=True)
+
+
+def _wait_for_room(
+    conveyor: Conveyor, store: ParameterStore, budget: Budget, reporter: Reporter
+) -> int:
+    """Or for the run's end. Returns how many rollouts are in the queue."""
+    pause, longest = _PAUSES
+    while True:
+        time.sleep(pause)
+        waiting, pause = conveyor.size(), min(1.5 * pause, longest)
+        if waiting < budget.settings.queue_size:
+            return waiting
+        if pause > 0.1 and budget.holds_workers(store.count(0, 0)):
+            return waiting
+        reporter.report_if_due()
 
 
 class CentralLearner:

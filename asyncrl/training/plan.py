@@ -19,7 +19,6 @@ from asyncrl.training import continuation
 from asyncrl.training.assignment import Assignment
 from asyncrl.training.memory import check_memory
 from asyncrl.training.placement import Placement
-from asyncrl.training.processes import Child
 from asyncrl.training.request import Request
 from asyncrl.training.signals import StopSignals
 
@@ -94,12 +93,8 @@ def _topology(placement: Placement, explicit: Settings) -> Layer:
 
 
 def inspect_apart(settings: Settings, signals: StopSignals) -> Problem:
-    """The environment is built in a child, so that nothing it does can harm this process."""
-    probe = Child("asyncrl-probe", partial(_inspect, settings.env))
-    try:
-        return signals.result_of(probe, f"building {settings.env.name}", settings.stall_timeout)
-    finally:
-        probe.kill()
+    inspect = partial(_inspect, settings.env)
+    return signals.call_apart(inspect, f"building {settings.env.name}", settings.stall_timeout)
 
 
 def _inspect(settings: EnvSettings) -> Problem:

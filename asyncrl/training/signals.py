@@ -2,6 +2,7 @@
 
 import signal
 import time
+from collections.abc import Callable
 from typing import Any
 
 from asyncrl.errors import RunError
@@ -30,6 +31,14 @@ class StopSignals:
     def raise_if_received(self) -> None:
         if self.received is not None:
             raise Interrupted(self.received)
+
+    def call_apart(self, function: Callable[[], Any], what: str, seconds: float) -> Any:
+        """Call a function in a child, so that nothing it does can harm this process."""
+        probe = Child("asyncrl-probe", function)
+        try:
+            return self.result_of(probe, what, seconds)
+        finally:
+            probe.kill()
 
     def result_of(self, child: Child, what: str, seconds: float) -> Any:
         """Wait for what a child returns. `what` it is doing goes into any error."""

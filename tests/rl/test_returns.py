@@ -4,11 +4,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from asyncrl.backend.framework import tf
-from asyncrl.rl.returns import generalized_advantages, next_values, retrace, vtrace
+from asyncrl.rl.returns import Outcomes, generalized_advantages, next_values, retrace, vtrace
 
 
 def tensors(*columns):
     return [tf.constant(np.array(c, bool if type(c[0]) is bool else "f")[:, None]) for c in columns]
+
+
+def steps(*columns):
+    """Values, next values, rewards, terminated, truncated and any ratios, as arguments."""
+    values, *rest = tensors(*columns)
+    return values, Outcomes(*rest[:4]), *rest[4:]
 
 
 def test_next_values_come_from_the_cuts_in_row_major_order():
@@ -28,7 +34,7 @@ def test_next_values_come_from_the_cuts_in_row_major_order():
     ],
 )
 def test_literal_advantages(terminated, truncated, expected):
-    inputs = tensors([2, 4, 6], [4, 6, 8], [1, 1, 1], terminated, truncated)
+    inputs = steps([2, 4, 6], [4, 6, 8], [1, 1, 1], terminated, truncated)
     assert generalized_advantages(*inputs, 0.5, 0.5).numpy().ravel().tolist() == expected
 
 
@@ -42,7 +48,7 @@ def test_advantages_equal_the_papers_forward_sum(length, gamma, lambda_, seed):
     for t in range(length):
         end = next((k for k in range(t, length) if terminated[k] or truncated[k]), length - 1)
         expected.append(sum((gamma * lambda_) ** (k - t) * errors[k] for k in range(t, end + 1)))
-    inputs = tensors(values, following, rewards, terminated.tolist(), truncated.tolist())
+    inputs = steps(values, following, rewards, terminated.tolist(), truncated.tolist())
     result = generalized_advantages(*inputs, gamma, lambda_)
     np.testing.assert_allclose(result.numpy().ravel(), expected, atol=1e-4)
 
@@ -63,14 +69,14 @@ SECOND = [False, True, False]
     ],
 )
 def test_literal_vtrace(terminated, truncated, settings, targets, advantages):
-    inputs = tensors([2, 4, 6], [4, 6, 8], [1, 1, 1], terminated, truncated, [0.5, 2, 3])
+    inputs = steps([2, 4, 6], [4, 6, 8], [1, 1, 1], terminated, truncated, [0.5, 2, 3])
     result = vtrace(*inputs, 0.5, *settings)
     assert [x.numpy().ravel().tolist() for x in result] == [targets, advantages]
 
 
 @pytest.mark.parametrize(("ratio", "advantage"), [(1, -0.2), (0.5, -0.1), (7, -0.2)])
 def test_vtrace_takes_nothing_from_the_episode_after_a_cut(ratio, advantage):
-    inputs = tensors([2, 50], [2, 50], [0, 0], [False, False], [True, False], [ratio, 1])
+    inputs = steps([2, 50], [2, 50], [0, 0], [False, False], [True, False], [ratio, 1])
     assert vtrace(*inputs, 0.9, 1, 1, 1).advantages[0, 0].numpy() == pytest.approx(advantage)
 
 
@@ -85,7 +91,7 @@ def test_vtrace_takes_nothing_from_the_episode_after_a_cut(ratio, advantage):
     ],
 )
 def test_literal_retrace(terminated, truncated, lambda_, targets):
-    inputs = tensors([2, 4, 6], [3, 5, 8], [1, 1, 1], terminated, truncated, [9, 0.5, 3])
+    inputs = steps([2, 4, 6], [3, 5, 8], [1, 1, 1], terminated, truncated, [9, 0.5, 3])
     assert retrace(*inputs, 0.5, lambda_).numpy().ravel().tolist() == targets
 
 
@@ -102,7 +108,7 @@ def test_vtrace_and_retrace_equal_their_papers_forward_sums(length, lambda_, cli
             expected[1, t] += traces[t + 1 : k + 1].prod() * errors[k]
             if terminated[k] or truncated[k]:
                 break
-    inputs = tensors(values, following, rewards, terminated.tolist(), truncated.tolist(), ratios)
+    inputs = steps(values, following, rewards, terminated.tolist(), truncated.tolist(), ratios)
     results = [vtrace(*inputs, 0.9, lambda_, clip, 1).targets, retrace(*inputs, 0.9, lambda_)]
     np.testing.assert_allclose(np.squeeze(results, -1), expected, atol=1e-4)
 
@@ -111,11 +117,13 @@ def test_no_gradient_flows_through_advantages():
     values, rewards, flags = tensors([1, 2], [1, 1], [False, False])
     with tf.GradientTape() as tape:
         tape.watch(values)
-        advantages = generalized_advantages(values, values, rewards, flags, flags, 0.9, 0.9)
+        advantages = generalized_advantages(
+            values, Outcomes(values, rewards, flags, flags), 0.9, 0.9
+        )
     assert tape.gradient(advantages, values) is None
 
 
 def test_shapes_that_would_broadcast_are_refused():
     values, flags = tensors([1, 2], [False, False])
     with pytest.raises(ValueError, match="incompatible"):
-        generalized_advantages(values, values, tf.ones([1, 2]), flags, flags, 0.9, 0.9)
+        generalized_advantages(values, Outcomes(values, tf.ones([1, 2]), flags, flags), 0.9, 0.9)

@@ -12,7 +12,7 @@ from asyncrl.distributed.addresses import LOOPBACK_DEVICE
 from asyncrl.distributed.cluster import Task, local_cluster
 from asyncrl.training.display import Display
 from asyncrl.training.plan import Plan
-from asyncrl.training.processes import Child, pass_on_suspension
+from asyncrl.training.processes import pass_on_suspension
 from asyncrl.training.signals import StopSignals
 from asyncrl.training.supervision.crew import Crew
 from asyncrl.training.supervision.hosts import keep_host
@@ -57,8 +57,5 @@ def _check_gpus(settings: Settings, tasks: list[Task], signals: StopSignals) -> 
 
     for task in {task.job: task for task in tasks if task.job != "ps"}.values():
         if getattr(settings.resources, f"{task.job}_device").startswith("gpu"):
-            probe = Child("asyncrl-probe", partial(seat_of, settings, task))
-            try:
-                signals.result_of(probe, "looking for a GPU", settings.stall_timeout)
-            finally:
-                probe.kill()
+            look = partial(seat_of, settings, task)
+            signals.call_apart(look, "looking for a GPU", settings.stall_timeout)
