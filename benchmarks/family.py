@@ -1,6 +1,7 @@
 """Every algorithm with its preset and two workers: a table of scores, and a picture of curves.
 
-All of it takes hours, so the results are kept in family.json, and only what is named is run again.
+All of it takes hours, so the longer runs stop once they have learned, the results are kept in
+family.json, and only what is named is run again.
 """
 
 import argparse
@@ -16,14 +17,14 @@ RESULTS = Path(__file__).with_suffix(".json")
 PICTURE = Path(__file__).parents[1] / "docs/images/family.png"
 ROWS = [  # (environment, algorithms, target, budget, seeds)
     ("CartPole", ["acer", "impala", "ppo", "apex", "noisy-dqn"], 475, "--steps 500k", 3),
-    ("Acrobot", ["a3c", "acer", "impala", "ppo", "dqn"], -100, "--steps 500k", 3),
+    ("Acrobot", ["a3c", "acer", "impala", "ppo", "dqn"], -100, "--steps 500k --stop-at-return -88", 3),
     ("Pendulum", ["ddpg", "td3", "sac"], -200, "--steps 40k", 3),
     ("Pendulum", ["ppo", "impala"], -250, "--steps 1M", 3),
-    ("LunarLander", ["ppo"], 200, "--steps 2M", 1),
-    ("HalfCheetah-v5", ["sac"], 4000, "--steps 200k", 1),
-    ("Breakout", ["acer", "impala", "ppo", "apex"], 10, "--max-time 20m", 1),
+    ("LunarLander", ["ppo"], 200, "--steps 2M --stop-at-return 240", 1),
+    ("HalfCheetah-v5", ["sac"], 4000, "--steps 200k --stop-at-return 3500", 1),
+    ("Breakout", ["acer", "impala", "ppo", "apex"], 10, "--max-time 20m --stop-at-return 12", 1),
 ]
-FLAGS = {"noisy-dqn": "dqn --set network.noisy=factorised"}
+FLAGS = {"noisy-dqn": "dqn --set network.noisy=factorised --stop-at-return 490"}
 CURVE_POINTS = 30
 
 
@@ -32,6 +33,7 @@ def summarize(run, score):
     kept = rows[:: -max(1, len(rows) // CURVE_POINTS)][::-1]
     return {
         "score": round(score, 1),
+        "seconds": round(rows[-1]["time"]),
         "curve": [[r["step"], round(r["return_mean"], 1)] for r in kept],
     }
 

@@ -77,7 +77,8 @@ APEX = replace(
         },
         "pixels": {
             **DQN.layers["pixels"],
-            "algo": {"target_sync_steps": 4000, "epsilon_decay": 0.1, **_LADDER},
+            "algo": {"n_step": 8, "target_sync_steps": 4000, "epsilon_decay": 0.1, **_LADDER},
+            "optimizer": {**DQN.layers["pixels"]["optimizer"], "learning_rate": 4e-4, "beta1": 0.9},
             "replay": {**DQN.layers["pixels"]["replay"], "actor_priorities": True},
         },
         "atari": DQN.layers["atari"],

@@ -43,9 +43,15 @@ PPO = Preset(
         "pixels": {
             "envs": 16,
             "steps": 10_000_000,
-            "algo": {"rollout_length": 64, "clip": 0.1, "epochs": 2},
+            # Standardized advantages would drown the value's gradient in the torso that they share.
+            "algo": {
+                "rollout_length": 32,
+                "epochs": 2,
+                "minibatches": 2,
+                "normalize_advantages": False,
+            },
             "network": SHARED_CNN,
-            "optimizer": {"learning_rate": 5e-4, "beta1": 0.9, "final_fraction": 0.3},
+            "optimizer": {"learning_rate": 6e-4, "final_fraction": 0.3},
         },
         "atari": ATARI,
         "noisy": NO_ENTROPY_BONUS,
