@@ -10,7 +10,9 @@ VERSION = re.findall(r'__version__ = "(.+)"', (ROOT / "asyncrl/version.py").read
 
 FEATURES = {
     "box2d": ["gymnasium[box2d]"],
+    "gym": ["gym>=0.26,<0.27"],
     "mujoco": ["gymnasium[mujoco]"],
+    "pettingzoo": ["pettingzoo>=1.24"],
 }
 
 setup(
@@ -25,6 +27,7 @@ setup(
     python_requires=">=3.10",
     install_requires=[
         "ale-py>=0.12.1,<0.13",
+        "cloudpickle>=3",
         "gymnasium>=1.2,<2",
         "h5py>=3.11,<3.15",
         "imageio-ffmpeg>=0.5",
@@ -41,9 +44,14 @@ setup(
         **FEATURES,
         "all": sorted({package for packages in FEATURES.values() for package in packages}),
         "dev": [
+            *FEATURES["gym"],
+            *FEATURES["pettingzoo"],
             "hypothesis>=6.100",
             "matplotlib>=3.8",
+            "minigrid>=3",
+            "mpe2>=1.2",
             "mypy>=2.5,<2.6",
+            "popgym>=1.0.7",
             "pytest>=8",
             "pytest-xdist>=3.6",
             "ruff>=0.17,<0.18",

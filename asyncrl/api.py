@@ -2,32 +2,39 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from asyncrl.cli.embedded import train_in_subprocess
+from asyncrl.cli.lending import name_of, with_names
 from asyncrl.config.layers import merge, parse_assignment, to_layer
 from asyncrl.errors import InputError
-from asyncrl.evaluation.agent import Agent, Player
+from asyncrl.evaluation.agent import Agent
 from asyncrl.evaluation.locate import locate
 from asyncrl.evaluation.options import check_options
+from asyncrl.evaluation.player import Player
 from asyncrl.evaluation.rollouts import Evaluation, play
+from asyncrl.evaluation.trust import check_trust, with_network
 from asyncrl.runs.checkpoint import read_checkpoint
 from asyncrl.training.request import Request, Run
 
 PathLike = str | os.PathLike[str]
+Named = str | Callable[..., Any]
+"""A name or an import path, or the class or function itself."""
 
 
 def train(
-    env: str | None = None,
+    env: Named | None = None,
     *,
-    algo: str | None = None,
+    env_python: PathLike | None = None,
+    algo: Named | None = None,
     topology: str | None = None,
-    replay: str | None = None,
-    network: str | None = None,
+    replay: Named | None = None,
+    network: Named | None = None,
+    lstm: bool | None = None,
     workers: int | None = None,
     envs_per_worker: int | None = None,
     steps: float | str | None = None,
@@ -38,6 +45,7 @@ def train(
     save_every: float | str | None = None,
     out: PathLike | None = None,
     resume: PathLike | None = None,
+    init_from: PathLike | None = None,
     config: PathLike | None = None,
     set: Mapping[str, Any] | Sequence[str] = (),
     hosts: str | None = None,
@@ -60,6 +68,8 @@ def train(
         "topology": topology,
         "replay": replay,
         "network": network,
+        "network.lstm": lstm,
+        "env.python": env_python,
         "workers": workers,
         "envs_per_worker": envs_per_worker,
         "steps": steps,
@@ -70,19 +80,20 @@ def train(
         "save_every": save_every,
         "wait_timeout": wait_timeout,
     }
-    layers = [to_layer(_plain({name: v for name, v in flags.items() if v is not None}))]
+    layers = [to_layer({name: value for name, value in flags.items() if value is not None})]
     if isinstance(set, Mapping):
-        layers.append(to_layer(_plain(set)))
+        layers.append(to_layer(set))
     else:
         layers += map(parse_assignment, [set] if isinstance(set, str) else set)
     for name, text in (("hosts", hosts), ("task", task)):
         if not isinstance(text, str | None):
             raise InputError(f"{name} should be text, as --{name} takes it, not {text!r}.")
     request = Request(
-        merge(*layers),
+        _plain(with_names(merge(*layers))),
         config=_path(config),
         out=_path(out),
         resume=_path(resume),
+        init_from=_path(init_from),
         allow_open_ports=allow_open_ports,
         cluster=_path(cluster),
         task=task,
@@ -104,7 +115,9 @@ def evaluate(
     max_episode_steps: int | None = None,
     policy: str | None = None,
     epsilon: float | None = None,
-    env: str | None = None,
+    env: Named | None = None,
+    env_python: PathLike | None = None,
+    network: Named | None = None,
     render: bool = False,
     fps: float | None = None,
     video: PathLike | None = None,
@@ -117,7 +130,9 @@ def evaluate(
         max_episode_steps=max_episode_steps,
         policy=policy,
         epsilon=epsilon,
-        env=env,
+        env=name_of(env),
+        env_python=None if env_python is None else os.fspath(env_python),
+        network=name_of(network),
         render=render,
         fps=fps,
         video=video,
@@ -133,14 +148,20 @@ def load(
     policy: str | None = None,
     epsilon: float | None = None,
     seed: int | None = None,
+    network: Named | None = None,
     trust: bool = False,
 ) -> Agent:
     """A checkpoint's agent. `seed` makes its sampled actions repeat.
 
-    It builds no environment, so it imports nothing that the file names, with or without `trust`.
+    It builds no environment, so it needs `trust` only for a network or algorithm of the user's.
     """
-    options = check_options(policy=policy, epsilon=epsilon, seed=seed, trust=trust)
-    player = Player(read_checkpoint(locate(os.fspath(checkpoint))), options.policy, options.epsilon)
+    options = check_options(
+        policy=policy, epsilon=epsilon, seed=seed, network=name_of(network), trust=trust
+    )
+    path = locate(os.fspath(checkpoint))
+    stored = with_network(read_checkpoint(path), options.network)
+    check_trust(path, stored.settings.agent_imports(), [options.network], options.trust)
+    player = Player(stored, options.policy, options.epsilon)
     return Agent(player, None if seed is None else options.seed)
 
 
@@ -156,9 +177,6 @@ def _plain(settings: Mapping[str, Any]) -> dict[str, Any]:
             return value.tolist()
         if isinstance(value, os.PathLike):
             return os.fspath(value)
-        raise InputError(
-            f"a setting holds text, numbers, lists and dictionaries, not {value!r}. "
-            "Name an environment by its import path, as in 'my_envs:Maze'."
-        )
+        raise InputError(f"a setting holds text, numbers, lists and dictionaries, not {value!r}.")
 
     return json.loads(json.dumps(dict(settings), default=convert))

@@ -1,5 +1,7 @@
 """The errors that are shown as a message rather than a traceback."""
 
+from __future__ import annotations
+
 import difflib
 import traceback
 from collections.abc import Iterable
@@ -14,6 +16,14 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """Training or evaluation could not go on. The commands exit with status 1."""
+
+
+class Crash(Exception):
+    """The user's code has failed in another process. The message is its traceback."""
+
+
+def broken(environment: str, how: object) -> RunError:
+    return RunError(f"environment {environment}: {how}.")
 
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:
@@ -31,6 +41,8 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 
 def user_traceback(error: BaseException) -> str:
     """The traceback from where asyncrl last called other code; all of it if asyncrl raised."""
+    if isinstance(error, Crash):
+        return str(error)
     report = traceback.TracebackException.from_exception(error)
     ours = [i for i, frame in enumerate(report.stack) if frame.filename.startswith(_PACKAGE)]
     if ours and ours[-1] < len(report.stack) - 1:

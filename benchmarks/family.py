@@ -17,7 +17,13 @@ RESULTS = Path(__file__).with_suffix(".json")
 PICTURE = Path(__file__).parents[1] / "docs/images/family.png"
 ROWS = [  # (environment, algorithms, target, budget, seeds)
     ("CartPole", ["acer", "impala", "ppo", "apex", "noisy-dqn"], 475, "--steps 500k", 3),
-    ("Acrobot", ["a3c", "acer", "impala", "ppo", "dqn"], -100, "--steps 500k --stop-at-return -88", 3),
+    (
+        "Acrobot",
+        ["a3c", "acer", "impala", "ppo", "dqn"],
+        -100,
+        "--steps 500k --stop-at-return -88",
+        3,
+    ),
     ("Pendulum", ["ddpg", "td3", "sac"], -200, "--steps 40k", 3),
     ("Pendulum", ["ppo", "impala"], -250, "--steps 1M", 3),
     ("LunarLander", ["ppo"], 200, "--steps 2M --stop-at-return 240", 1),

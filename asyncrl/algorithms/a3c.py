@@ -1,6 +1,6 @@
 """Asynchronous advantage actor-critic (Mnih et al. 2016), with GAE (Schulman et al. 2016)."""
 
-from asyncrl.algorithms.actor_critic import ActorCritic, standardized, step_weights
+from asyncrl.algorithms.actor_critic import ActorCritic
 from asyncrl.algorithms.base import Loss
 from asyncrl.backend.framework import tf
 from asyncrl.config.presets.a3c import A3CSettings
@@ -8,6 +8,7 @@ from asyncrl.networks.local import Models
 from asyncrl.rl import returns
 from asyncrl.rl.distributions import entropy, log_probability
 from asyncrl.rl.trajectory import Trajectory
+from asyncrl.rl.weighting import standardized, step_weights
 
 
 class A3C(ActorCritic):
@@ -17,7 +18,7 @@ class A3C(ActorCritic):
         outputs, weights = self.unroll(online, batch), step_weights(batch)
         values = outputs["value"]
         advantages = returns.generalized_advantages(
-            values, self.outcomes(online, batch, values), self.algo.gamma, self.algo.gae_lambda
+            values, self.outcomes(online, batch, outputs), self.algo.gamma, self.algo.gae_lambda
         )
         errors = tf.stop_gradient(values) + advantages - values
         if self.algo.normalize_advantages:

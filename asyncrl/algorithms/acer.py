@@ -1,14 +1,16 @@
 """Actor-critic with experience replay (Wang et al. 2017), for discrete actions."""
 
-from asyncrl.algorithms.actor_critic import ActorCritic, sequence_priorities, step_weights
+from asyncrl.algorithms.actor_critic import ActorCritic
 from asyncrl.algorithms.base import MAIN, Loss
 from asyncrl.backend.framework import Tensor, keras, tf
 from asyncrl.config.presets.acer import ACERSettings
+from asyncrl.networks.blueprint import Blueprint
 from asyncrl.networks.heads import q_head
 from asyncrl.networks.local import Models
 from asyncrl.rl import returns
 from asyncrl.rl.distributions import entropy, importance_ratios, pick
 from asyncrl.rl.trajectory import Named, Trajectory
+from asyncrl.rl.weighting import sequence_priorities, step_weights
 
 _TINY = 1e-8
 """Added to a probability that is divided by."""
@@ -23,8 +25,8 @@ class ACER(ActorCritic):
         """The target network is the average policy."""
         return {MAIN: self.algo.average_rate}
 
-    def critic_head(self, features: Tensor, policy: Named) -> Named:
-        q = q_head(features, self.spaces, dueling=False, noisy=self.settings.network.noisy)
+    def critic_head(self, features: Tensor, policy: Named, plan: Blueprint) -> Named:
+        q = q_head(features, plan, dueling=False)
         return {"q": q, "value": keras.ops.sum(keras.ops.softmax(policy["preferences"]) * q, -1)}
 
     def loss(self, group: str, online: Models, targets: Models, batch: Trajectory) -> Loss:
@@ -33,7 +35,7 @@ class ACER(ActorCritic):
         q, values, taken = outputs["q"], outputs["value"], pick(outputs["q"], batch.actions)
         retraced = returns.retrace(
             taken,
-            self.outcomes(online, batch, values),
+            self.outcomes(online, batch, outputs),
             importance_ratios(outputs, batch.policy, batch.actions),
             algo.gamma,
             algo.retrace_lambda,

@@ -3,9 +3,9 @@
 from asyncrl.algorithms.base import Algorithm, Loss
 from asyncrl.backend.framework import Tensor, keras, tf
 from asyncrl.config.presets.td3 import CriticSettings
+from asyncrl.networks.blueprint import Blueprint
 from asyncrl.networks.layers import dense
 from asyncrl.networks.local import Models
-from asyncrl.networks.torsos import observation_inputs, torso
 from asyncrl.rl.trajectory import Named, Transitions
 
 ACTOR, CRITIC = "actor", "critic"
@@ -14,6 +14,7 @@ ACTOR, CRITIC = "actor", "critic"
 class ActionCritic(Algorithm):
     algo: CriticSettings
     policy_group, value_group = ACTOR, CRITIC
+    learns_on_policy = False
 
     @property
     def n_step(self) -> int:
@@ -24,12 +25,12 @@ class ActionCritic(Algorithm):
         return super().first_learning_rate(group) if own is None else own
 
     def build_critics(self) -> keras.Model:
-        inputs, action = observation_inputs(self.spaces), keras.Input([self.spaces.action_size])
+        plan, action = Blueprint(self.spaces, self.settings), keras.Input([self.spaces.action_size])
         values = []
         for name in (f"critic{number}" for number in range(self.algo.critics)):
-            features = torso(inputs, self.spaces, self.settings, name, action)
+            features = plan.torso(name, is_critic=True, action=action)
             values.append(dense(1, f"{name}_q", 1.0)(features))
-        return keras.Model([*inputs, action], {"q": keras.ops.concatenate(values, axis=-1)})
+        return plan.model({"q": keras.ops.concatenate(values, axis=-1)}, action)
 
     def q(self, models: Models, observations: Named, actions: Tensor) -> Tensor:
         """[N, critics]."""

@@ -6,13 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from asyncrl.backend.framework import Tensor, keras
+from asyncrl.backend.framework import Tensor, keras, tf
 from asyncrl.config.settings import Settings
 from asyncrl.envs.spaces import Spaces
 from asyncrl.networks.local import Models
+from asyncrl.networks.memory import memory_inputs, memory_widths
+from asyncrl.rl import returns
 from asyncrl.rl.exploration import Behaviour
+from asyncrl.rl.noise import Noise
 from asyncrl.rl.schedules import anneal
-from asyncrl.rl.trajectory import Named
+from asyncrl.rl.trajectory import Named, Trajectory
 
 MAIN = "main"
 """The optimizer group of an algorithm that has only one."""
@@ -29,6 +32,12 @@ class Loss(NamedTuple):
 class Algorithm(ABC):
     algo: Any
     """Its own section of the settings."""
+    like: str | None = None
+    """For a user's subclass: the algorithm whose settings and preset it takes."""
+    remembers = False
+    """Whether it can train networks that have a recurrent state."""
+    learns_on_policy = True
+    """Whether each new rollout is a batch, even where there is a replay."""
     records_policy = False
     """Whether a trajectory keeps the outputs of the policy that acted."""
     policy_group = MAIN
@@ -40,6 +49,9 @@ class Algorithm(ABC):
         self.settings = settings
         self.spaces = spaces
         self.algo = settings.algo
+
+    def configure(self) -> None:  # noqa: B027
+        """A user's subclass takes its `algo.kwargs` here."""
 
     @property
     def n_step(self) -> int | None:
@@ -70,9 +82,14 @@ class Algorithm(ABC):
     def policy(self, online: Models, observations: Named, state: Named) -> Named:
         """What `choose_actions` needs, and the next value of each array in `state`."""
 
-    def initial_state(self, size: int) -> Named:
+    def initial_state(self, online: Models, size: int) -> Named:
         """The recurrent state of `size` environments at an episode's start."""
-        return {}
+        widths = memory_widths(online[self.policy_group])
+        return {name: np.zeros((size, width), np.float32) for name, width in widths.items()}
+
+    def noise(self, size: int, rng: np.random.Generator) -> Noise | None:
+        """For the continuous actions of `size` environments, unless it is plain Gaussian."""
+        return None
 
     @abstractmethod
     def behaviour(self, progress: float, worker: int) -> Behaviour:
@@ -107,6 +124,31 @@ class Algorithm(ABC):
     def scheduled(self, shape: str, start: float, end: float, progress: float) -> float:
         return anneal(start, end, progress, shape, self.settings.schedule_stages)
 
-    def apply(self, model: keras.Model, observations: Named, *more: Tensor) -> Named:
-        """A model's outputs for [N, ...] observations, and any further inputs."""
-        return model([*(observations[name] for name in self.spaces.parts), *more])
+    def apply(
+        self,
+        model: keras.Model,
+        observations: Named,
+        *more: Tensor,
+        state: Named | None = None,
+        restarts: Tensor = None,
+    ) -> Named:
+        """A model's outputs for [N, ...] observations, and any further inputs.
+
+        With [B, T] `restarts`, they are T steps of B sequences, time-major, that begin in `state`.
+        """
+        parts = [observations[name] for name in self.spaces.parts]
+        return model([*parts, *more, *memory_inputs(state or {}, restarts)])
+
+    def unroll(self, models: Models, batch: Trajectory) -> Named:
+        """The model's outputs at each step, as [T, B, ...]."""
+        length = self.settings.burn_in + self.algo.rollout_length
+        flat = {k: tf.reshape(x, [-1, *x.shape[2:]]) for k, x in batch.observations.items()}
+        restarts = tf.transpose(tf.ensure_shape(batch.restarts, [length, None]))
+        outputs = self.apply(models[MAIN], flat, state=batch.start_state, restarts=restarts)
+        return {k: tf.reshape(x, [length, -1, *x.shape[1:]]) for k, x in outputs.items()}
+
+    def after_cuts(self, models: Models, batch: Trajectory, outputs: Named) -> Named:
+        """The same for the batch's `cut_observations`, which follow on from those `outputs`."""
+        rows = tf.where(returns.cuts(batch.truncated))
+        state = {name: tf.gather_nd(outputs[name], rows) for name in batch.start_state}
+        return self.apply(models[MAIN], batch.cut_observations, state=state)

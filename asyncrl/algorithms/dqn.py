@@ -4,11 +4,11 @@ With double Q-learning (van Hasselt et al. 2016) and a dueling head (Wang et al.
 """
 
 from asyncrl.algorithms.base import MAIN, Algorithm, Loss
-from asyncrl.backend.framework import Tensor, keras, tf
+from asyncrl.backend.framework import Tensor, tf
 from asyncrl.config.presets.dqn import DQNSettings
-from asyncrl.networks.heads import q_head
+from asyncrl.networks.blueprint import Blueprint
+from asyncrl.networks.heads import legal_options, options_key, q_head
 from asyncrl.networks.local import Models
-from asyncrl.networks.torsos import observation_inputs, torso
 from asyncrl.rl.distributions import pick
 from asyncrl.rl.exploration import Behaviour, final_epsilon, ladder_share
 from asyncrl.rl.trajectory import Named, Transitions
@@ -16,9 +16,11 @@ from asyncrl.rl.trajectory import Named, Transitions
 
 class DQN(Algorithm):
     algo: DQNSettings
+    like = "dqn"
+    learns_on_policy = False
 
     @property
-    def n_step(self) -> int:
+    def n_step(self) -> int | None:
         return self.algo.n_step
 
     @property
@@ -30,13 +32,13 @@ class DQN(Algorithm):
         return self.algo.target_sync_steps
 
     def build(self) -> Models:
-        inputs = observation_inputs(self.spaces)
-        features = torso(inputs, self.spaces, self.settings, "torso")
-        q = q_head(features, self.spaces, self.algo.dueling, self.settings.network.noisy)
-        return {MAIN: keras.Model(inputs, {"q": q})}
+        plan = Blueprint(self.spaces, self.settings)
+        q = q_head(plan.torso("torso"), plan, self.algo.dueling)
+        return {MAIN: plan.model({"q": legal_options(q, plan)})}
 
     def policy(self, online: Models, observations: Named, state: Named) -> Named:
-        return {"preferences": self._q(online, observations)}
+        outputs = self.apply(online[MAIN], observations, state=state)
+        return {options_key(self.spaces): outputs.pop("q"), **outputs}
 
     def behaviour(self, progress: float, worker: int) -> Behaviour:
         algo, workers = self.algo, self.settings.workers
@@ -53,18 +55,23 @@ class DQN(Algorithm):
         next_q = self._q(targets, batch.next_observations)
         double = self.algo.double and targets is not online
         judge = self._q(online, batch.next_observations) if double else next_q
-        bootstrap = pick(next_q, tf.argmax(judge, axis=-1))
+        bootstrap = self.value_of(next_q, tf.argmax(judge, axis=-1))
 
-        q = pick(self._q(online, batch.observations), batch.actions)
+        q = self.value_of(self._q(online, batch.observations), batch.actions)
         errors = tf.stop_gradient(batch.returns + batch.discounts * bootstrap) - q
-        loss = tf.reduce_mean(batch.weights * _huber(errors))
+        loss = tf.reduce_mean(batch.weights * huber(errors))
         return Loss(loss, {"q_loss": loss, "q_mean": tf.reduce_mean(q)}, tf.abs(errors))
+
+    def value_of(self, q: Tensor, actions: Tensor) -> Tensor:
+        """That of several choices is the mean of theirs, so each can be maximized by itself."""
+        values = pick(q, actions)
+        return tf.reduce_mean(values, axis=-1) if self.spaces.branched else values
 
     def _q(self, models: Models, observations: Named) -> Tensor:
         return self.apply(models[MAIN], observations)["q"]
 
 
-def _huber(errors: Tensor) -> Tensor:
+def huber(errors: Tensor) -> Tensor:
     """Half the square up to 1, then linear: the error clipping of Mnih et al. 2015."""
     size = tf.abs(errors)
     inner = tf.minimum(size, 1.0)

@@ -1,12 +1,13 @@
 """IMPALA (Espeholt et al. 2018): an actor-critic whose V-trace corrects for the actors' lag."""
 
-from asyncrl.algorithms.actor_critic import ActorCritic, sequence_priorities, step_weights
+from asyncrl.algorithms.actor_critic import ActorCritic
 from asyncrl.algorithms.base import Loss
 from asyncrl.config.presets.impala import IMPALASettings
 from asyncrl.networks.local import Models
 from asyncrl.rl import returns
 from asyncrl.rl.distributions import entropy, importance_ratios, log_probability
 from asyncrl.rl.trajectory import Trajectory
+from asyncrl.rl.weighting import sequence_priorities, step_weights
 
 
 class IMPALA(ActorCritic):
@@ -19,7 +20,7 @@ class IMPALA(ActorCritic):
         values = outputs["value"]
         trace = returns.vtrace(
             values,
-            self.outcomes(online, batch, values),
+            self.outcomes(online, batch, outputs),
             importance_ratios(outputs, batch.policy, batch.actions),
             algo.gamma,
             algo.vtrace_lambda,

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from asyncrl.algorithms.actor_critic import ActorCritic, standardized, step_weights
+from asyncrl.algorithms.actor_critic import ActorCritic
 from asyncrl.algorithms.base import MAIN, Loss
 from asyncrl.backend.framework import tf
 from asyncrl.config.presets.ppo import PPOSettings
@@ -17,6 +17,7 @@ from asyncrl.networks.local import Models
 from asyncrl.rl import returns
 from asyncrl.rl.distributions import entropy, importance_ratios, log_probability
 from asyncrl.rl.trajectory import Named, Trajectory
+from asyncrl.rl.weighting import standardized, step_weights, weighted_mean
 
 
 class PPO(ActorCritic):
@@ -27,7 +28,7 @@ class PPO(ActorCritic):
         outputs = self.unroll(online, batch)
         values = outputs["value"]
         advantages = returns.generalized_advantages(
-            values, self.outcomes(online, batch, values), self.algo.gamma, self.algo.gae_lambda
+            values, self.outcomes(online, batch, outputs), self.algo.gamma, self.algo.gae_lambda
         )
         value_targets = values + advantages
         if self.algo.normalize_advantages:
@@ -36,29 +37,42 @@ class PPO(ActorCritic):
         return {
             "advantages": tf.minimum(lag, self.algo.lag_clip) * advantages,
             "value_targets": value_targets,
+            "weights": step_weights(batch),
             "log_probabilities": log_probability(outputs, batch.actions),
         }
 
     def updates(
         self, batch: Trajectory, notes: Named, rng: np.random.Generator
     ) -> Iterator[tuple[str, Any]]:
-        steps = np.argwhere(batch.valid)
         for _ in range(self.algo.epochs):
-            for chosen in np.array_split(rng.permutation(steps), self.algo.minibatches):
-                if len(chosen):
-                    rows = tuple(chosen.T)
-                    observations = {name: x[rows] for name, x in batch.observations.items()}
-                    noted = {name: x[rows] for name, x in notes.items()}
-                    yield MAIN, (observations, batch.actions[rows], noted)
+            for rows, state, restarts in _minibatches(batch, self.algo.minibatches, rng):
+                observations = {name: x[rows] for name, x in batch.observations.items()}
+                noted = {name: x[rows] for name, x in notes.items()}
+                yield MAIN, (observations, batch.actions[rows], noted, state, restarts)
 
     def loss(self, group: str, online: Models, targets: Models, batch: Any) -> Loss:
-        observations, actions, notes = batch
-        outputs = self.apply(online[MAIN], observations)
+        observations, actions, notes, state, restarts = batch
+        outputs = self.apply(online[MAIN], observations, state=state, restarts=restarts)
         log_ratios = log_probability(outputs, actions) - notes["log_probabilities"]
         ratios = tf.exp(tf.minimum(log_ratios, 20.0))
         clipped = tf.clip_by_value(ratios, 1 - self.algo.clip, 1 + self.algo.clip)
         gains = tf.minimum(ratios * notes["advantages"], clipped * notes["advantages"])  # Eq. 7.
         errors = notes["value_targets"] - outputs["value"]
-        loss = self.total(tf.ones_like(gains), gains, errors, entropy(outputs))
-        share = tf.reduce_mean(tf.cast(tf.not_equal(ratios, clipped), tf.float32))
+        loss = self.total(notes["weights"], gains, errors, entropy(outputs))
+        share = weighted_mean(tf.cast(tf.not_equal(ratios, clipped), tf.float32), notes["weights"])
         return loss._replace(statistics={**loss.statistics, "clipped_share": share})
+
+
+def _minibatches(
+    batch: Trajectory, count: int, rng: np.random.Generator
+) -> Iterator[tuple[Any, Named, np.ndarray]]:
+    """Of single steps, or with a memory of whole sequences: their indices, and that memory."""
+    length = len(batch.valid)
+    units = batch.valid.any(axis=0).nonzero()[0] if batch.start_state else np.argwhere(batch.valid)
+    for chosen in np.array_split(rng.permutation(units), min(count, len(units))):
+        if batch.start_state:
+            rows = (np.arange(length).repeat(len(chosen)), np.tile(chosen, length))
+            state = {name: x[chosen] for name, x in batch.start_state.items()}
+            yield rows, state, batch.restarts.T[chosen]
+        else:
+            yield tuple(chosen.T), {}, np.zeros(0, bool)

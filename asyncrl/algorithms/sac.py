@@ -8,12 +8,12 @@ import numpy as np
 
 from asyncrl.algorithms.action_critic import ACTOR, CRITIC, ActionCritic
 from asyncrl.algorithms.base import Loss
-from asyncrl.backend.framework import Tensor, keras, tf
+from asyncrl.backend.framework import Tensor, tf
 from asyncrl.config.presets.sac import SACSettings
+from asyncrl.networks.blueprint import Blueprint
 from asyncrl.networks.heads import squashed_head
 from asyncrl.networks.layers import Scalar
 from asyncrl.networks.local import Models
-from asyncrl.networks.torsos import observation_inputs, torso
 from asyncrl.rl.distributions import squashed_sample
 from asyncrl.rl.exploration import Behaviour, ladder_share
 from asyncrl.rl.trajectory import Named, Transitions
@@ -27,12 +27,12 @@ class SAC(ActionCritic):
         return {CRITIC: self.algo.target_rate}
 
     def build(self) -> Models:
-        inputs = observation_inputs(self.spaces)
-        features = torso(inputs, self.spaces, self.settings, "actor")
-        outputs = squashed_head(features, self.spaces, self.settings.network.noisy)
+        plan = Blueprint(self.spaces, self.settings)
+        features = plan.torso("actor")
+        outputs = squashed_head(features, plan)
         start = math.log(self.algo.temperature)
         outputs["log_temperature"] = Scalar(start, name="log_temperature")(features)
-        return {ACTOR: keras.Model(inputs, outputs), CRITIC: self.build_critics()}
+        return {ACTOR: plan.model(outputs), CRITIC: self.build_critics()}
 
     def policy(self, online: Models, observations: Named, state: Named) -> Named:
         outputs = self.apply(online[ACTOR], observations)

@@ -10,12 +10,14 @@ import numpy as np
 
 from asyncrl.algorithms.action_critic import ACTOR, CRITIC, ActionCritic
 from asyncrl.algorithms.base import Loss
-from asyncrl.backend.framework import Tensor, keras, tf
+from asyncrl.backend.framework import Tensor, tf
 from asyncrl.config.presets.td3 import TD3Settings
+from asyncrl.imports import is_path
+from asyncrl.networks.blueprint import Blueprint
 from asyncrl.networks.layers import dense
 from asyncrl.networks.local import Models
-from asyncrl.networks.torsos import observation_inputs, torso
 from asyncrl.rl.exploration import Behaviour, ladder_share
+from asyncrl.rl.noise import Noise, OrnsteinUhlenbeck, OwnNoise
 from asyncrl.rl.trajectory import Named, Transitions
 
 
@@ -30,10 +32,10 @@ class TD3(ActionCritic):
         return {ACTOR: rate, CRITIC: 1 - (1 - rate) ** (1 / self.algo.policy_delay)}
 
     def build(self) -> Models:
-        inputs = observation_inputs(self.spaces)
-        features = torso(inputs, self.spaces, self.settings, "actor")
+        plan = Blueprint(self.spaces, self.settings)
+        features = plan.torso("actor")
         head = dense(self.spaces.action_size, "mean", 0.01, "tanh", self.settings.network.noisy)
-        return {ACTOR: keras.Model(inputs, {"mean": head(features)}), CRITIC: self.build_critics()}
+        return {ACTOR: plan.model({"mean": head(features)}), CRITIC: self.build_critics()}
 
     def policy(self, online: Models, observations: Named, state: Named) -> Named:
         return self.apply(online[ACTOR], observations)
@@ -44,8 +46,13 @@ class TD3(ActionCritic):
             algo.exploration_schedule, algo.noise_start, algo.noise_end, progress
         )
         noise *= ladder_share(algo.ladder, worker, self.settings.workers)
-        memory = 0.0 if algo.noise == "gaussian" else 1 - algo.noise_pull
-        return Behaviour("gaussian", noise=noise, memory=memory)
+        return Behaviour("gaussian", noise=noise)
+
+    def noise(self, size: int, rng: np.random.Generator) -> Noise | None:
+        algo, shape = self.algo, (size, self.spaces.action_size)
+        if is_path(algo.noise):
+            return OwnNoise(algo.noise, algo.noise_kwargs, shape, rng)
+        return None if algo.noise == "gaussian" else OrnsteinUhlenbeck(shape, rng, algo.noise_pull)
 
     def evaluation_behaviours(self) -> list[Behaviour]:
         return [Behaviour("greedy"), Behaviour("gaussian", noise=self.algo.noise_end)]

@@ -40,6 +40,7 @@ def _answer(answers: TextIO, message: Any) -> None:
 def _check(order: dict[str, Any], answers: TextIO) -> None:
     from asyncrl.distributed.cluster import Task
     from asyncrl.distributed.exposure import own_device
+    from asyncrl.envs.policies import check_same
     from asyncrl.training.assignment import Assignment
     from asyncrl.training.memory import check_memory
     from asyncrl.training.plan import inspect_apart
@@ -53,15 +54,10 @@ def _check(order: dict[str, Any], answers: TextIO) -> None:
     try:
         own_device(order["open_ports"])
         given = Assignment.from_json(order["check"])
-        spaces = inspect_apart(given.settings, StopSignals()).spaces
-        if spaces != given.spaces:
-            raise InputError(
-                f"its {given.settings.env.name} has {spaces.describe()}, and this machine's has "
-                f"{given.spaces.describe()}, or other bounds."
-            )
-        check_memory(
-            given.settings, spaces, given.frame_stack, [Task("worker", 0)] * order["workers"]
-        )
+        settings, workers = given.settings, [Task("worker", 0)] * order["workers"]
+        found = inspect_apart(settings, StopSignals()).policies
+        check_same(given.policies, found, "the launcher has", f"its {settings.env.name}")
+        check_memory(settings, found, given.frame_stack, workers)
     except (InputError, RunError) as error:
         return _answer(answers, {"error": str(error), "retry": False})
     return _answer(answers, {"error": None})

@@ -5,6 +5,7 @@ A process of its own leaves the caller's script or notebook as it is.
 """
 
 import codecs
+import json
 import os
 import signal
 import subprocess
@@ -12,8 +13,10 @@ import sys
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection, Pipe, wait
 
+from asyncrl import imports
 from asyncrl.cli.commands import run_command
 from asyncrl.errors import InputError, RunError
+from asyncrl.runs.directory import CONFIG
 from asyncrl.training.processes import signal_when_closed
 from asyncrl.training.request import Request, Run
 
@@ -42,7 +45,7 @@ def train_in_subprocess(request: Request) -> Run | None:
         their_channel.close()
         try:
             with suppress(OSError):  # If it could not even start, its output says why.
-                channel.send(request)
+                channel.send((request, _lent_for(request)))
             _relay(master)
         except BaseException:
             master.send_signal(signal.SIGINT)
@@ -55,6 +58,15 @@ def train_in_subprocess(request: Request) -> Run | None:
     if isinstance(outcome, Exception):
         raise outcome
     return outcome
+
+
+def _lent_for(request: Request) -> dict[str, bytes]:
+    """Those that it names. A run that resumes may also name them in its own files."""
+    text = json.dumps(request.settings, ensure_ascii=False)
+    if request.resume is not None:
+        with suppress(OSError, UnicodeError):
+            text += (request.resume / CONFIG).read_text("utf-8")
+    return {name: code for name, code in imports.lent.items() if name in text}
 
 
 def _relay(master: "subprocess.Popen[bytes]") -> None:
@@ -86,7 +98,9 @@ def serve(channel_descriptor: int, lifeline: int) -> None:
 
         outcome: Run | Exception | None
         try:
-            outcome, _ = launch(channel.recv(), PlainLines()) or (None, None)
+            request, lent = channel.recv()
+            imports.lent.update(lent)
+            outcome, _ = launch(request, PlainLines()) or (None, None)
         except (InputError, RunError) as error:
             # As its public class: unpickling a subclass could import TensorFlow in the caller.
             outcome = (InputError if isinstance(error, InputError) else RunError)(str(error))

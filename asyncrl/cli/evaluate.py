@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from statistics import fmean, pstdev
 from typing import TYPE_CHECKING, Any, TextIO
 
 from asyncrl.cli.commands import Parser, deliver, run_command, say
@@ -17,7 +18,15 @@ _DESCRIPTION = """Play a checkpoint, and print each episode's return and their m
   asyncrl-eval runs/demo/best_model.h5 --episodes 100 --json
   asyncrl-eval runs/demo --watch"""
 
-_METAVARS = {"seed": "S", "policy": "NAME", "epsilon": "E", "env": "ENV", "video": "FILE.mp4"}
+_METAVARS = {
+    "env_python": "PATH",
+    "network": "BUILDER",
+    "seed": "S",
+    "policy": "NAME",
+    "epsilon": "E",
+    "env": "ENV",
+    "video": "FILE.mp4",
+}
 
 
 def _parser() -> Parser:
@@ -49,6 +58,7 @@ def _as_json(result: "Evaluation") -> dict[str, Any]:
         "lengths": result.lengths,
         "mean": result.mean if result.returns else None,
         "std": result.std if result.returns else None,
+        "policy_returns": result.policy_returns,
         "step": result.step,
         "video": str(result.video) if result.video else None,
     }
@@ -76,6 +86,8 @@ def _evaluate() -> int:
         if result.returns:
             count = len(result.returns)
             say(f"mean {result.mean:.2f}, std {result.std:.2f} over {count} episode(s)")
+        for name, returns in result.policy_returns.items():
+            say(f"{name}: mean {fmean(returns):.2f}, std {pstdev(returns):.2f}")
         if result.video:
             reason = "" if options.video else "There is no display. "
             say(f"{reason}Recorded {result.video}")

@@ -18,11 +18,15 @@ from asyncrl.training.request import Request
 
 _SETTING_FLAGS = {
     "what to train": [
-        ("env", "ENV", "Breakout, CartPole, ALE/Pong-v5, module:Id-v0 or module:factory"),
-        ("algo", "NAME", f"{', '.join(PRESETS)} (default: a3c)"),
+        ("env", "ENV", "Breakout, CartPole, module:Id-v0, module:factory, gym:Id-v0 or unity:PATH"),
+        ("algo", "NAME", f"{', '.join(PRESETS)} or module:Class (default: a3c)"),
         ("topology", "KIND", "workers, or central with one learner (default: the algorithm's own)"),
-        ("replay", "KIND", "none, uniform or prioritized (default: the algorithm's own)"),
-        ("network", "NAME", "mlp, small-cnn, nature-cnn or impala-cnn (default: what fits)"),
+        (
+            "replay",
+            "KIND",
+            "none, uniform, prioritized or module:Class (default: the algorithm's own)",
+        ),
+        ("network", "NAME", "mlp, small-cnn, nature-cnn, impala-cnn or module:builder"),
         ("workers", "N", "worker processes (default: one for each usable core)"),
         ("envs_per_worker", "N", "environments in each worker (default: from the preset)"),
         ("seed", "S", "every worker and environment derives its stream from it (default: 0)"),
@@ -81,6 +85,10 @@ def _parser() -> Parser:
     for title, flags in _SETTING_FLAGS.items():
         for name, metavar, line in flags:
             groups[title].add_argument(_flag(name), metavar=metavar, help=line)
+    add = groups["what to train"].add_argument
+    add("--lstm", action="store_const", const=True, help="give the networks a memory")
+    add("--env-python", metavar="PATH", help="run the environments under this interpreter")
+    add("--init-from", type=Path, metavar="FILE", help="start from this checkpoint's weights")
     add = groups["the run directory"].add_argument
     add("--out", type=Path, metavar="DIR", help="default: runs/ENV-ALGO-DATE-TIME")
     add("--resume", type=Path, metavar="DIR", help="go on with the run in this directory")
@@ -98,9 +106,11 @@ def _flag(name: str) -> str:
 def _request(arguments: argparse.Namespace) -> Request:
     values: dict[str, Any] = vars(arguments)
     names = [name for flags in _SETTING_FLAGS.values() for name, _, _ in flags]
-    flags = to_layer({name: values[name] for name in names if values[name] is not None})
+    given = {name: values[name] for name in names}
+    given |= {"network.lstm": arguments.lstm, "env.python": arguments.env_python}
+    flags = to_layer({key: value for key, value in given.items() if value is not None})
     settings = merge(flags, *map(parse_assignment, arguments.set))
-    others = ("config", "out", "resume", "allow_open_ports", *_PLACEMENT_FLAGS)
+    others = ("config", "out", "resume", "init_from", "allow_open_ports", *_PLACEMENT_FLAGS)
     return Request(settings, **{name: values[name] for name in others})
 
 
@@ -110,7 +120,6 @@ def _train() -> int:
 
     # These bring in NumPy and Gymnasium, which --help has no need to wait for.
     from asyncrl.cli.progress import format_score, open_display
-    from asyncrl.envs.names import imports_of
     from asyncrl.training.launch import launch, settings_as_yaml
     from asyncrl.training.signals import Interrupted
 
@@ -130,8 +139,10 @@ def _train() -> int:
     say(
         f"Stopped by {run.stopped_by} at step {run.steps:,}, after {run.episodes:,} episodes{score}"
     )
+    for name, mean in run.policy_return_means.items():
+        say(f"Policy {name}: {format_score(mean)}")
     say(f"Saved: {run.checkpoint}")
-    trust = " --trust" if imports_of(settings.env.name) else ""
+    trust = " --trust" if settings.env.imports() or settings.agent_imports() else ""
     say(f"Watch it play: {_command('eval')} {_quoted(run.best_checkpoint)} --render{trust}")
     if run.stopped_by not in signal.Signals.__members__:
         return 0

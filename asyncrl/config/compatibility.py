@@ -4,16 +4,21 @@ from collections.abc import Callable, Collection
 
 from asyncrl.config.presets import PRESETS, Trait
 from asyncrl.config.presets.preset import Preset, TransitionSettings
-from asyncrl.config.settings import Settings
+from asyncrl.config.settings import CNNS, Settings
 from asyncrl.errors import InputError
+from asyncrl.imports import is_path
 
 
 def check_choices(settings: Settings) -> None:
     """What can be told before the environment is built. A default is the preset's to replace."""
     name, replay = settings.algo.name, settings.replay.name
-    preset = PRESETS[name]
-    if "name" in settings.replay.model_fields_set and replay not in preset.replays:
-        able = _those(lambda other: replay in other.replays)
+    preset = PRESETS[settings.algo.family]
+    kind = "uniform" if is_path(replay) else replay
+    if settings.network.lstm and preset.why_no_memory:
+        able = _those(lambda other: not other.why_no_memory)
+        raise InputError(f"{name} takes no --lstm: {preset.why_no_memory}. These do: {able}.")
+    if "name" in settings.replay.model_fields_set and kind not in preset.replays:
+        able = _those(lambda other: kind in other.replays)
         if preset.replays == ("none",):
             raise InputError(f"{name} cannot learn from a replay; --replay works with: {able}.")
         needs = " or ".join(preset.replays)
@@ -26,7 +31,8 @@ def check_choices(settings: Settings) -> None:
 
 def check_fit(settings: Settings, traits: Collection[Trait]) -> None:
     """For complete settings."""
-    if settings.network.convolutions and "pixels" not in traits:
+    _check_own_parts(settings)
+    if settings.network.name in CNNS and "pixels" not in traits:
         raise InputError(
             f"{settings.network.name} needs images, and {settings.env.name} shows none. "
             "Use --network mlp."
@@ -43,6 +49,12 @@ def check_fit(settings: Settings, traits: Collection[Trait]) -> None:
     if isinstance(settings.algo, TransitionSettings):
         if replay.prefill == "random" and replay.name == "none":
             raise InputError("replay.prefill=random needs a replay.")
+        if settings.network.lstm and replay.actor_priorities:
+            raise InputError("replay.actor_priorities are of single transitions, not for --lstm.")
+        if settings.burn_in > settings.algo.rollout_length:
+            raise InputError("algo.burn_in should be at most algo.rollout_length.")
+        if settings.network.critic is not None and "continuous" not in traits:
+            raise InputError(f"{name} has one network, so it takes no network.critic.")
         if settings.network.shared and "continuous" in traits:
             raise InputError(f"{name}'s actor and critics learn apart, so network.shared is false.")
     else:
@@ -58,16 +70,35 @@ def check_fit(settings: Settings, traits: Collection[Trait]) -> None:
                 )
 
 
+def _check_own_parts(settings: Settings) -> None:
+    """Settings that only the user's own parts would read."""
+    algo, network = settings.algo, settings.network
+    for key, value, owner in (
+        ("algo.like", algo.like, algo.name),
+        ("algo.kwargs", algo.kwargs, algo.name),
+        ("algo.noise_kwargs", getattr(algo, "noise_kwargs", {}), getattr(algo, "noise", "")),
+        ("network.kwargs", network.kwargs, network.name),
+        ("network.critic_kwargs", network.critic_kwargs, network.critic),
+        ("optimizer.kwargs", settings.optimizer.kwargs, settings.optimizer.name),
+        ("replay.kwargs", settings.replay.kwargs, settings.replay.name),
+    ):
+        if value and not is_path(owner):
+            raise InputError(f"{key} is for a part of your own, named as module:name.")
+    if network.critic is not None and network.shared:
+        raise InputError("network.critic is a second torso, so network.shared is false.")
+
+
 def check_actions(settings: Settings, traits: Collection[Trait]) -> None:
     name, env = settings.algo.name, settings.env.name
     reasons: dict[Trait, str] = {
         "discrete": f"needs continuous actions, and those of {env} are discrete",
+        "branched": f"weighs every action in each update, and {env}'s are several choices at once",
         "continuous": f"needs discrete actions, and those of {env} are continuous",
         "unbounded": f"scales its actions to their bounds, and not all of {env}'s have both",
     }
     kinds = {kind for kind in reasons if kind in traits}
     for kind, reason in reasons.items():
-        if kind in kinds and kind not in PRESETS[name].actions:
+        if kind in kinds and kind not in PRESETS[settings.algo.family].actions:
             able = _those(lambda other: kinds.issubset(other.actions))
             raise InputError(f"{name} {reason}. These can learn it: {able}.")
 

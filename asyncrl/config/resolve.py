@@ -14,11 +14,12 @@ from asyncrl.config.layers import SECTIONS, merge
 from asyncrl.config.presets import DEFAULT_ALGORITHM, PRESETS, Layer, Trait
 from asyncrl.config.settings import AlgoSettings, EnvSettings, Settings
 from asyncrl.errors import InputError, did_you_mean, nearest
+from asyncrl.imports import is_path
 
 Model = TypeVar("Model", bound=BaseModel)
 
 _MOST_DEFAULT_WORKERS = 16
-_DEFAULT_ENVS_PER_WORKER = range(4, 17)
+_FEWEST_DEFAULT_ROWS, _MOST_DEFAULT_ROWS = 4, 16
 _DEFAULT_HIDDEN = {"mlp": [64, 64], "small-cnn": [256], "nature-cnn": [512], "impala-cnn": [256]}
 
 
@@ -26,6 +27,8 @@ def check(layer: Layer) -> Settings:
     """The settings that `layer` gives by itself, without a preset."""
     algo = merge({"algo": {"name": DEFAULT_ALGORITHM}}, layer)["algo"]
     name = algo.get("name") if isinstance(algo, dict) else algo
+    if is_path(name):  # Nothing is imported here, so `like` stands in for its class.
+        name = algo.get("like")
     if not isinstance(name, str) or name not in PRESETS:
         hint = did_you_mean(str(name), PRESETS)
         raise InputError(f"unknown algorithm {name!r}; there are {', '.join(PRESETS)}.{hint}")
@@ -40,33 +43,47 @@ def check_env(layer: Layer) -> EnvSettings:
     return _validated(EnvSettings, layer, DEFAULT_ALGORITHM, "env")
 
 
-def resolve(given: Layer, traits: Collection[Trait]) -> Settings:
-    """What the user gave, over the algorithm's preset for a problem with these traits."""
+def resolve(given: Layer, traits: Collection[Trait], agents: int = 1) -> Settings:
+    """What the user gave, over the algorithm's preset for a problem with these traits.
+
+    Each of an environment's `agents` counts as one of the preset's environments.
+    """
     explicit = check(given)
     compatibility.check_actions(explicit, traits)
-    preset = PRESETS[explicit.algo.name]
+    preset = PRESETS[explicit.algo.family]
     replay = given.get("replay", {}).get("name", preset.replays[0])
     traits = [*traits, "no replay"] if replay == "none" else traits
     traits = [*traits, "noisy"] if explicit.network.noisy != "none" else traits
+    traits = [*traits, "memory"] if explicit.network.lstm else traits
     defaults = merge(*(layer for trait, layer in preset.layers.items() if trait in traits))
-    workers = explicit.workers if "workers" in given else min(usable_cores(), _MOST_DEFAULT_WORKERS)
-    share = defaults.pop("envs") // workers
-    derived = {
+    workers = workers_of(given)
+    rows = min(max(defaults.pop("envs") // workers, _FEWEST_DEFAULT_ROWS), _MOST_DEFAULT_ROWS)
+    derived: Layer = {
         "workers": workers,
-        "envs_per_worker": min(_DEFAULT_ENVS_PER_WORKER, key=lambda count: abs(count - share)),
+        "envs_per_worker": math.ceil(rows / agents),
         "replay": {"name": replay},
         "topology": preset.topologies[0],
     }
+    if explicit.network.imports():
+        derived["resources"] = {"convolutions": "pixels" in traits}
+    if explicit.network.critic is not None:
+        derived["network"] = {"shared": False}
     preset_steps = defaults.pop("steps")
     layer = merge(defaults, derived, given)
     if explicit.steps is None and explicit.max_time is None:
         layer["steps"] = preset_steps
     network = check(layer).network
     if network.hidden is None:
-        layer = merge(layer, {"network": {"hidden": _DEFAULT_HIDDEN[network.name]}})
+        layer = merge(layer, {"network": {"hidden": _DEFAULT_HIDDEN.get(network.name, [])}})
     settings = check(layer)
     compatibility.check_fit(settings, traits)
     return settings
+
+
+def workers_of(given: Layer) -> int:
+    return (
+        check(given).workers if "workers" in given else min(usable_cores(), _MOST_DEFAULT_WORKERS)
+    )
 
 
 def usable_cores() -> int:
@@ -102,6 +119,8 @@ def _validated(model: type[Model], content: Any, algorithm: str, *prefix: str) -
 
 
 def _explain(key: str, problem: Any, algorithm: str) -> str:
+    if key.startswith("env.wrappers.") and problem["type"] in ("missing", "extra_forbidden"):
+        return f"{key}: a wrapper is a module:name, or has the keys name and kwargs."
     if problem["type"] == "missing":
         return "no environment was named. Give one, as in --env CartPole."
     if problem["type"] in ("extra_forbidden", "invalid_key"):

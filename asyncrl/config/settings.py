@@ -15,11 +15,15 @@ from pydantic import (
     field_validator,
     model_validator,
 )
+from pydantic_core import PydanticKnownError
 
 from asyncrl.config.units import parse_count, parse_duration
+from asyncrl.imports import is_path
 
 WAIT_TIMEOUT = 600.0
 PS_THREADS = 2
+POLICY_NAME = r"[\w-]+"
+CNNS = ("small-cnn", "nature-cnn", "impala-cnn")
 
 
 def _not_boolean(value: object) -> object:
@@ -34,6 +38,23 @@ def _device(name: str) -> str:
     return name.lower()
 
 
+def _storable(kwargs: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    json.dumps(kwargs, allow_nan=False)
+    return kwargs
+
+
+def one_of(*names: str) -> AfterValidator:
+    """These built-in names, or the import path of the user's own."""
+
+    def check(name: str) -> str:
+        if name in names or is_path(name):
+            return name
+        listed = ", ".join(map(repr, names)) + " or " * bool(names)
+        raise PydanticKnownError("literal_error", {"expected": f"{listed}a module:name"})
+
+    return AfterValidator(check)
+
+
 _Number = BeforeValidator(_not_boolean)
 # Counters on the parameter server are float64, which is exact up to 2**53.
 Integer = Annotated[int, Field(le=10**15), BeforeValidator(parse_count), _Number]
@@ -42,6 +63,8 @@ Fraction = Annotated[float, Field(ge=0, le=1), _Number]
 Seconds = Annotated[float, Field(gt=0, le=1e9), BeforeValidator(parse_duration), _Number]
 Shape = Literal["linear", "exponential", "stepwise", "constant"]
 Device = Annotated[str, AfterValidator(_device)]
+Kwargs = Annotated[dict[str, JsonValue], AfterValidator(_storable)]
+ImportPath = Annotated[str, one_of()]
 
 
 def check_ends(shape: Shape, start: float, end: float, what: str) -> None:
@@ -60,9 +83,31 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
+class Wrapper(Section):
+    name: ImportPath
+    kwargs: Kwargs = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_name(cls, given: object) -> object:
+        return {"name": given} if isinstance(given, str) else given
+
+
 class EnvSettings(Section):
-    name: str = setting(..., "Gymnasium id, Atari game, module:Id-v0 or module:factory")
-    kwargs: dict[str, JsonValue] = setting({}, "kwargs.NAME is passed to the environment")
+    name: str = setting(..., "as for --env")
+    kwargs: Kwargs = setting({}, "kwargs.NAME is passed to the environment")
+    wrappers: list[Wrapper] = setting(
+        [], "innermost first: each a module:name, or a {name, kwargs}", max_length=64
+    )
+    python: str | None = setting(None, "as for --env-python", min_length=1)
+    frame_stack: Integer = setting(1, "observations that the network sees at once", ge=1, le=256)
+    action_repeat: Integer = setting(1, "environment steps for each action", ge=1, le=10_000)
+    action_mask: Literal["auto", "observation", "info", "none"] = setting(
+        "auto", "where the key action_mask says which actions are legal"
+    )
+    policies: Any = setting(None, "several agents: shared, each, or {agent or pattern: policy}")
+    normalize_observations: bool = setting(False, "standardize vectors by running statistics")
+    normalize_rewards: bool = setting(False, "divide rewards by the spread of the returns")
     max_episode_steps: Integer | None = setting(
         None, "cut episodes off here, in place of the registered limit", ge=1, le=10**8
     )
@@ -79,23 +124,45 @@ class EnvSettings(Section):
     noop_max: Integer = setting(30, "Atari: most no-op frames before a game", ge=0, le=1000)
     end_on_life_loss: bool = setting(True, "Atari: the learner sees a lost life as an ending")
 
-    @field_validator("kwargs")
+    @field_validator("policies")
     @classmethod
-    def _storable(cls, kwargs: dict[str, JsonValue]) -> dict[str, JsonValue]:
-        json.dumps(kwargs, allow_nan=False)
-        return kwargs
+    def _is_rule(cls, rule: Any) -> Any:
+        if isinstance(rule, dict):
+            if not all(isinstance(x, str) and re.fullmatch(POLICY_NAME, x) for x in rule.values()):
+                raise ValueError("a policy's name should be letters, digits, - and _")
+            return {str(agent): policy for agent, policy in rule.items()}
+        if rule not in (None, "shared", "each"):
+            raise ValueError("should be shared, each, or a mapping from agents to policies")
+        return rule
+
+    def imports(self) -> list[str]:
+        """The import paths and programs that building it follows."""
+        named = [self.name] if is_path(self.name) else []
+        return named + [wrapper.name for wrapper in self.wrappers] + [*filter(None, [self.python])]
 
 
 class AlgoSettings(Section):
     """The part that all algorithms share. Each adds its own in `presets`."""
 
     name: str = setting(..., "the algorithm")
+    like: str | None = setting(None, "for your own: the one whose preset it takes; its class says")
+    kwargs: Kwargs = setting({}, "for your own: kwargs.NAME is passed to its configure()")
     gamma: Fraction = setting(0.99, "discount factor")
     rollout_length: Integer = setting(16, "steps of each environment in a rollout", ge=1, le=10**5)
 
+    @property
+    def family(self) -> str:
+        """The name of its preset."""
+        return self.like or self.name
+
 
 class NetworkSettings(Section):
-    name: Literal["mlp", "small-cnn", "nature-cnn", "impala-cnn"] = setting("mlp", "the torso")
+    name: Annotated[str, one_of("mlp", *CNNS)] = setting("mlp", "the torso")
+    kwargs: Kwargs = setting({}, "kwargs.NAME is passed to your own builder")
+    critic: ImportPath | None = setting(None, "a builder for the critic's torso alone")
+    critic_kwargs: Kwargs = setting({}, "critic_kwargs.NAME is passed to that one")
+    lstm: bool = setting(False, "as for --lstm")
+    lstm_units: Integer = setting(64, "the width of that LSTM", ge=1, le=4096)
     hidden: list[Annotated[Integer, Field(ge=1, le=16384)]] | None = setting(
         None, "widths of the dense layers; by default the torso's own", max_length=32
     )
@@ -106,13 +173,13 @@ class NetworkSettings(Section):
     )
     scale_observations: bool = setting(True, "map bounded vector observations to [-1, 1]")
 
-    @property
-    def convolutions(self) -> bool:
-        return self.name != "mlp"
+    def imports(self) -> list[str]:
+        return [name for name in (self.name, self.critic) if name and is_path(name)]
 
 
 class OptimizerSettings(Section):
-    name: Literal["adam", "rmsprop"] = setting("adam", "its state lives on the parameter server")
+    name: Annotated[str, one_of("adam", "rmsprop")] = setting("adam", "or rmsprop, or your own")
+    kwargs: Kwargs = setting({}, "kwargs.NAME is passed to your own")
     learning_rate: Real = setting(1e-3, "step size at the start", ge=0, le=10)
     schedule: Shape = setting("linear", "of the step size over the budget")
     final_fraction: Fraction = setting(0.05, "share of the step size left when the budget ends")
@@ -131,9 +198,10 @@ class OptimizerSettings(Section):
 
 
 class ReplaySettings(Section):
-    name: Literal["none", "uniform", "prioritized"] = setting(
+    name: Annotated[str, one_of("none", "uniform", "prioritized")] = setting(
         "none", "each worker's, or the learner's"
     )
+    kwargs: Kwargs = setting({}, "kwargs.NAME is passed to your own")
     capacity: Integer = setting(100_000, "transitions in the run, split over the workers", ge=1)
     warmup: Integer = setting(2000, "transitions before replaying, split over the workers", ge=0)
     batch_size: Integer = setting(128, "transitions in an update", ge=1, le=10**6)
@@ -156,6 +224,9 @@ class ResourceSettings(Section):
     worker_threads: Integer = setting(1, "compute threads of each worker", ge=1, le=1024)
     learner_threads: Integer | None = setting(
         None, "by default 1, and for convolutions up to 4 of its cores", ge=1, le=1024
+    )
+    convolutions: bool | None = setting(
+        None, "use the kernels that suit convolutions; by default where there are images"
     )
     ps_threads: Integer = setting(PS_THREADS, "pushes that a ps applies at once", ge=1, le=1024)
 
@@ -192,3 +263,23 @@ class Settings(Section):
     @property
     def central(self) -> bool:
         return self.topology == "central"
+
+    @property
+    def convolutions(self) -> bool:
+        chosen = self.resources.convolutions
+        return self.network.name in CNNS if chosen is None else chosen
+
+    @property
+    def burn_in(self) -> int:
+        """How many steps of a replayed sequence come before those that are learned from."""
+        replayed = self.network.lstm and self.replay.name != "none"
+        return getattr(self.algo, "burn_in", 0) if replayed else 0
+
+    def agent_imports(self) -> list[str]:
+        """The import paths that building its networks follows."""
+        return [self.algo.name] * is_path(self.algo.name) + self.network.imports()
+
+    def training_imports(self) -> list[str]:
+        """Those that only training follows."""
+        names = (self.optimizer.name, self.replay.name, getattr(self.algo, "noise", ""))
+        return [name for name in names if is_path(name)]

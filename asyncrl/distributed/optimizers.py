@@ -2,8 +2,12 @@
 
 from typing import Any
 
+from asyncrl import imports
 from asyncrl.backend.framework import Tensor, tf
 from asyncrl.config.settings import OptimizerSettings
+from asyncrl.distributed import remote
+from asyncrl.distributed.state import VECTORS
+from asyncrl.errors import InputError
 
 
 def staleness_factor(staleness: Tensor, tolerance: float | None) -> Tensor:
@@ -23,6 +27,8 @@ def apply_gradient(
     count: Tensor,
 ) -> Any:
     """The operation that makes update number `count`, counted from 1."""
+    if imports.is_path(settings.name):
+        return _apply_own(settings, variables, gradient, learning_rate, count)
     common = {"var": variables["weights"], "grad": gradient}
     if settings.name == "adam":
         return tf.raw_ops.ResourceApplyAdam(
@@ -48,3 +54,32 @@ def apply_gradient(
         use_locking=True,
         **common,
     )
+
+
+def _apply_own(
+    settings: OptimizerSettings,
+    variables: dict[str, Tensor],
+    gradient: Tensor,
+    learning_rate: Tensor,
+    count: Tensor,
+) -> Any:
+    """The user's function gives a change, not new weights, so pushes that overlap all count."""
+    name, handles = settings.name, [variables[role] for role in VECTORS]
+    rule = imports.load(name)
+    if isinstance(rule, type):
+        raise InputError(
+            f"{name} is a class, but an optimizer's state lives on the parameter server. Give a "
+            "function of (gradient, weights, first, second, learning_rate, count)."
+        )
+    with tf.control_dependencies([gradient]):
+        given = [gradient, *map(remote.read, handles), learning_rate, count]
+    results = rule(
+        *given, **imports.arguments(rule, name, settings.kwargs, "optimizer.kwargs", len(given))
+    )
+    if not (isinstance(results, tuple | list) and len(results) == len(handles)):
+        raise InputError(f"{name} should return (change of the weights, first, second).")
+    shape = handles[0].op.get_attr("shape").dim[0].size
+    with tf.control_dependencies(given[1:4]):
+        change, *moments = (tf.broadcast_to(tf.cast(x, tf.float32), [shape]) for x in results)
+    stored = [remote.assign(*pair) for pair in zip(handles[1:], moments, strict=True)]
+    return tf.group(remote.add(handles[0], change), *stored)

@@ -1,6 +1,6 @@
 """What the parameter server holds, as plain values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +50,8 @@ class SharedState:
     episodes: int = 0
     target_step: int = 0
     seconds: float = 0.0
+    filters: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    """Running sums, to which every worker adds."""
 
     @property
     def updates(self) -> int:

@@ -37,8 +37,9 @@ class ParameterStore:
         sizes: Mapping[str, int],
         targets: Mapping[str, float],
         optimizer: OptimizerSettings,
+        filter_size: int = 0,
     ) -> None:
-        """The first of the `devices` also holds the counters and the reports."""
+        """The first of the `devices` also holds the counters, the filters and the reports."""
         self.epoch = epoch
         self._remote = remote
         self._call = remote.call
@@ -57,6 +58,7 @@ class ParameterStore:
                 ]
             self._counts = variable(f"{epoch}/steps_and_episodes", tf.float64, [2])
             self._target_step = variable(f"{epoch}/target_step", tf.float64, [1])
+            self._filters = variable(f"{epoch}/filters", tf.float64, [filter_size])
             self._control = variable(f"{epoch}/seconds_stop_and_stamp", tf.float64, [3])
 
     def is_ready(self) -> bool:
@@ -96,6 +98,10 @@ class ParameterStore:
         counts = np.array([steps, episodes], np.float64)
         return _status(self._call(self._build_count, (), counts)[0])
 
+    def add_to_filters(self, sums: np.ndarray) -> np.ndarray:
+        """Returns the totals."""
+        return self._call(self._build_add_to_filters, (), sums)[0]
+
     def sync_targets(self) -> Status:
         """Copy the weights to the target networks."""
         return _status(self._call(self._build_sync_targets)[0])
@@ -129,7 +135,7 @@ class ParameterStore:
                 arrays += [group.vectors[role][shard.part] for role in shard.vectors]
                 arrays.append(np.array([group.updates], np.float64))
         arrays.append(np.array([state.steps, state.episodes], np.float64))
-        arrays.append(np.array([state.target_step], np.float64))
+        arrays += [np.array([state.target_step], np.float64), state.filters]
         self._call(self._build_restore, (), *arrays)
         return self.announce(state.seconds, stop=False)
 
@@ -152,7 +158,7 @@ class ParameterStore:
             }
             groups[name] = GroupState(vectors, int(next(values)[0]))
         return SharedState(
-            groups, status.steps, status.episodes, status.target_step, status.seconds
+            groups, status.steps, status.episodes, status.target_step, status.seconds, next(values)
         )
 
     def discard(self) -> None:
@@ -164,7 +170,7 @@ class ParameterStore:
     def _restored(self) -> list[Tensor]:
         shards = [shard for shards in self._shards.values() for shard in shards]
         sliced = [handle for s in shards for handle in (*s.vectors.values(), s.updates)]
-        return [*sliced, self._counts, self._target_step]
+        return [*sliced, self._counts, self._target_step, self._filters]
 
     def _read_status(self) -> Tensor:
         with tf.device(self._first):
@@ -235,6 +241,11 @@ class ParameterStore:
         with tf.control_dependencies([add(self._counts, counts)]):
             return [counts], [self._read_status()]
 
+    def _build_add_to_filters(self) -> Any:
+        sums = placeholder(tf.float64)
+        with tf.control_dependencies([add(self._filters, sums)]):
+            return [sums], [read(self._filters)]
+
     def _build_sync_targets(self) -> Any:
         slices = [shard.vectors for group in self._target_groups for shard in self._shards[group]]
         copied = [assign(vectors[TARGET], read(vectors["weights"])) for vectors in slices]
@@ -260,7 +271,7 @@ class ParameterStore:
         for shards in self._shards.values():
             values += [read(shard.vectors[role]) for role in shards[0].vectors for shard in shards]
             values.append(read(shards[0].updates))
-        return [], values
+        return [], [*values, read(self._filters)]
 
     def _build_discard(self) -> Any:
         handles = [*self._restored(), self._control, self._reports.handle]

@@ -10,12 +10,31 @@ from gymnasium.spaces import Box, Discrete
 
 from asyncrl.config.settings import EnvSettings
 from asyncrl.envs.batch import EnvBatch, Step
+from asyncrl.envs.names import AtariGame
+from asyncrl.envs.policies import SOLE
 from asyncrl.envs.spaces import Observations, Spaces
+from asyncrl.errors import InputError
 
 FRAME_STACK = 4
 _FRAMES_PER_SECOND = 60
 _FRAMES_IN_A_GAME = 30 * 60 * _FRAMES_PER_SECOND
 _SCREEN = {"img_height": 210, "img_width": 160, "grayscale": False, "stack_num": 1}
+_NOT_FOR_ATARI = ("kwargs", "wrappers", "frame_stack", "action_repeat", "policies", "action_mask")
+
+
+def completed(game: AtariGame, settings: EnvSettings) -> EnvSettings:
+    """With the game's own protocol wherever the settings leave it open."""
+    for key in _NOT_FOR_ATARI:
+        if getattr(settings, key) != EnvSettings.model_fields[key].default:
+            raise InputError(
+                f"Atari games take no env.{key}, but env.frame_skip, env.sticky_actions, "
+                "env.full_action_space and env.noop_max. For the bare emulator, which does, name "
+                "it as in gymnasium:ALE/Pong-v5."
+            )
+    given = settings.model_dump(exclude_none=True)
+    keys = ("sticky_actions", "full_action_space")
+    protocol = {key: given.get(key, getattr(game, key)) for key in keys}
+    return settings.model_copy(update={"name": game.name, **protocol})
 
 
 def describe_protocol(settings: EnvSettings) -> str:
@@ -56,22 +75,24 @@ class AtariBatch(EnvBatch):
         self._screen = np.zeros((210, 160, 3), np.uint8)
         self._lives = np.zeros(size, np.int32)
         self._action_count = int(self._games.single_action_space.n)
-        self.spaces = Spaces(
-            Box(0, 255, (FRAME_STACK, side, side), np.uint8), Discrete(self._action_count)
-        )
+        stack = Box(0, 255, (FRAME_STACK, side, side), np.uint8)
+        self.policies = {SOLE: Spaces(stack, Discrete(self._action_count))}
 
-    def reset(self, seeds: Sequence[int]) -> Observations:
+    def reset(self, seeds: Sequence[int]) -> dict[str, Observations]:
         emulator_seeds = np.array(seeds, np.int64) % 2**31
         frames, info = self._games.reset(seed=emulator_seeds)
         self._lives = info["lives"]
         if self._twin is not None:
             self._screen = self._twin.reset(seed=emulator_seeds[:1])[0][0, 0]
-        return {"observation": frames}
+        return {SOLE: {"observation": frames}}
 
-    def step(self, actions: np.ndarray) -> Step:
+    def step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
+        return {SOLE: self._step(actions[SOLE])}
+
+    def _step(self, actions: np.ndarray) -> Step:
         # The emulator's thread dies on an unknown action, and its caller waits for ever.
         if actions.min() < 0 or actions.max() >= self._action_count:
-            raise ValueError(f"actions {actions} are outside {self.spaces.action}")
+            raise ValueError(f"actions {actions} are outside {self.policies[SOLE].action}")
         frames, rewards, terminated, truncated, info = self._games.step(actions)
         if self._twin is not None:
             self._screen = self._twin.step(actions[:1])[0][0, 0]

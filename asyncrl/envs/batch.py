@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asyncrl.envs.spaces import Observations, Spaces
+from asyncrl.envs.policies import SOLE, Policies
+from asyncrl.envs.spaces import Observations
 
 
 class Step(NamedTuple):
-    """One step of B environments. The arrays are only good until the next step.
+    """One step of a policy's B rows. The arrays are only good until the next step.
 
     An environment whose episode ended resets itself, at once or during the next step.
     """
@@ -24,14 +25,22 @@ class Step(NamedTuple):
     final_observations: Observations
     """The last observation of each truncated episode. Other rows mean nothing."""
     valid: np.ndarray
-    """False where the step only reset the environment: no transition, no reward, no ending."""
+    """False for a reset or an absent agent: no transition, no reward, no ending."""
     life_lost: np.ndarray | None = None
+
+    @property
+    def restarted(self) -> np.ndarray:
+        """Where the next observation does not follow from the last."""
+        return self.terminated | self.truncated | ~self.valid
 
 
 class EnvBatch(ABC):
-    """B copies of an environment that step together, with raw rewards and whole episodes."""
+    """Copies of an environment that step together, with raw rewards and whole episodes.
 
-    spaces: Spaces
+    Dictionaries are by policy. A policy has a row for each of its agents, copy by copy.
+    """
+
+    policies: Policies
     size: int
     step_limit: int | None = None
     """The length at which episodes are known to be truncated."""
@@ -41,12 +50,16 @@ class EnvBatch(ABC):
     """For a watchdog: a batch that steps its copies in turn calls it after each."""
 
     @abstractmethod
-    def reset(self, seeds: Sequence[int]) -> Observations:
+    def reset(self, seeds: Sequence[int]) -> dict[str, Observations]:
         """Start an episode in each environment."""
 
     @abstractmethod
-    def step(self, actions: np.ndarray) -> Step:
-        """Apply the policy's actions, one for each environment."""
+    def step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
+        """Apply the policies' actions, one for each row."""
+
+    def is_over(self, steps: dict[str, Step]) -> bool:
+        """Whether the latest step has ended the first environment's episode."""
+        return bool(steps[SOLE].terminated[0] or steps[SOLE].truncated[0])
 
     def render(self) -> np.ndarray:
         """The first environment as an RGB image, in a batch that was made for rendering."""
@@ -55,3 +68,23 @@ class EnvBatch(ABC):
     @abstractmethod
     def close(self) -> None:
         """Release whatever the environments hold."""
+
+
+class BatchWrapper(EnvBatch):
+    def __init__(self, inner: EnvBatch) -> None:
+        self.inner = inner
+        self.policies, self.size = inner.policies, inner.size
+        self.step_limit, self.frames_per_second = inner.step_limit, inner.frames_per_second
+        inner.on_progress = lambda: self.on_progress() if self.on_progress else None
+
+    def reset(self, seeds: Sequence[int]) -> dict[str, Observations]:
+        return self.inner.reset(seeds)
+
+    def is_over(self, steps: dict[str, Step]) -> bool:
+        return self.inner.is_over(steps)
+
+    def render(self) -> np.ndarray:
+        return self.inner.render()
+
+    def close(self) -> None:
+        self.inner.close()

@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from asyncrl.envs.batch import EnvBatch, Step
+from asyncrl.envs.policies import SOLE
 from asyncrl.envs.spaces import Observations, Spaces
 
 
@@ -15,19 +16,20 @@ class NativeBatch(EnvBatch):
     def __init__(self, envs: VectorEnv) -> None:
         self._envs = envs
         self.size = envs.num_envs
-        self.spaces = Spaces(envs.single_observation_space, envs.single_action_space)
+        self.policies = {SOLE: Spaces(envs.single_observation_space, envs.single_action_space)}
         self._running = np.ones(self.size, bool)
 
-    def reset(self, seeds: Sequence[int]) -> Observations:
+    def reset(self, seeds: Sequence[int]) -> dict[str, Observations]:
         self._running = np.ones(self.size, bool)
         # The whole batch draws from one generator.
-        return {"observation": self._envs.reset(seed=seeds[0])[0]}
+        return {SOLE: {"observation": self._envs.reset(seed=seeds[0])[0]}}
 
-    def step(self, actions: np.ndarray) -> Step:
-        values, rewards, terminated, truncated, _ = self._envs.step(actions)
+    def step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
+        values, rewards, terminated, truncated, _ = self._envs.step(actions[SOLE])
         observations = {"observation": values}
         valid, self._running = self._running, ~(terminated | truncated)
-        return Step(observations, rewards, terminated, truncated & ~terminated, observations, valid)
+        truncated = truncated & ~terminated
+        return {SOLE: Step(observations, rewards, terminated, truncated, observations, valid)}
 
     def close(self) -> None:
         self._envs.close()

@@ -11,12 +11,14 @@ from asyncrl.envs.batch import Step
 class Episode(NamedTuple):
     score: float
     length: int
+    policy: str
 
 
 class ScoreKeeper:
     """Adds up the raw rewards of whole episodes."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, policy: str) -> None:
+        self._policy = policy
         self._scores = np.zeros(size)
         self._lengths = np.zeros(size, np.int64)
 
@@ -26,7 +28,7 @@ class ScoreKeeper:
         self._lengths += step.valid
         ended = []
         for row in (step.terminated | step.truncated).nonzero()[0].tolist():
-            ended.append(Episode(float(self._scores[row]), int(self._lengths[row])))
+            ended.append(Episode(float(self._scores[row]), int(self._lengths[row]), self._policy))
             self._scores[row] = self._lengths[row] = 0
         return ended
 

@@ -1,45 +1,15 @@
 """A trained policy that takes an environment's observations and gives its actions."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from asyncrl.envs.seeding import globals_preserved
-from asyncrl.envs.spaces import Observations, Spaces
-from asyncrl.errors import InputError, RunError, did_you_mean
-from asyncrl.rl.exploration import POLICIES, Behaviour, choose_actions
-from asyncrl.runs.checkpoint import Checkpoint
-
-
-class Player:
-    """Chooses for a batch of one environment, in asyncrl's own terms."""
-
-    def __init__(self, checkpoint: Checkpoint, policy: str | None, epsilon: float | None) -> None:
-        # Only now, because importing TensorFlow takes seconds and bad input should not.
-        from asyncrl.algorithms import make_algorithm
-        from asyncrl.networks.local import LocalNetworks
-
-        self.spaces = checkpoint.spaces
-        algorithm = make_algorithm(checkpoint.settings, self.spaces)
-        offered = algorithm.evaluation_behaviours()
-        self.behaviour = _choose_behaviour(offered, policy, epsilon, self.spaces)
-        with globals_preserved():  # Keras draws its initializers' seeds from them.
-            networks = LocalNetworks(algorithm.build)
-        for group, layout in networks.layouts.items():
-            networks.load(group, layout.join(checkpoint.named(group, "weights")))
-        self._policy = networks.trace(partial(algorithm.policy, networks.online))
-        self._initial_state = self._state = algorithm.initial_state(1)
-
-    def reset(self) -> None:
-        self._state = self._initial_state
-
-    def choose(self, observations: Observations, rng: np.random.Generator) -> np.ndarray:
-        outputs = self._policy(observations, self._state)
-        if not all(np.isfinite(output).all() for output in outputs.values()):
-            raise RunError("the network's output is NaN or infinite for this observation.")
-        self._state = {name: outputs[name] for name in self._state}
-        return choose_actions(outputs, self.behaviour, rng)
+from asyncrl.envs.intake import Intake, Misfit
+from asyncrl.envs.policies import SOLE
+from asyncrl.envs.stacking import Stack
+from asyncrl.errors import InputError, did_you_mean
+from asyncrl.evaluation.player import Player
+from asyncrl.rl.trajectory import Named
 
 
 class Agent:
@@ -48,31 +18,51 @@ class Agent:
     def __init__(self, player: Player, seed: int | None) -> None:
         self._player = player
         self._rng = np.random.default_rng(seed)
-        self._batch = player.spaces.allocate(1)
+        self._policy_of = {
+            agent: name for name, spaces in player.policies.items() for agent in spaces.agents
+        }
+        self._intakes = {name: Intake(x, 1, "act()") for name, x in player.policies.items()}
+        self._memories: dict[str | None, tuple[Named, Stack]] = {}
 
-    def act(self, observation: Any) -> Any:
-        """The action for one observation, ready for the environment's `step`."""
-        spaces = self._player.spaces
+    def act(self, observation: Any, *, action_mask: Any = None, agent: Any = None) -> Any:
+        """The action for one observation, ready for the environment's `step`.
+
+        `action_mask` is that of the `info`. With several agents, `agent` says whose turn it is.
+        """
+        agent = None if agent is None else str(agent)
+        policy = self._policy(agent)
+        spaces, intake = self._player.policies[policy], self._intakes[policy]
+        if (action_mask is None) == (spaces.mask == "info"):
+            needs = "needs the" if action_mask is None else "takes no"
+            raise InputError(f"act() {needs} action_mask: this agent has {spaces.describe()}.")
         try:
-            spaces.write(observation, self._batch, 0)
-            spaces.check(self._batch)
-        except ValueError as error:
-            raise InputError(f"{error}.") from None
-        return spaces.to_env_actions(self._player.choose(self._batch, self._rng))[0]
+            intake.show(0, observation, action_mask)
+            intake.check()
+        except Misfit as misfit:
+            raise InputError(f"{misfit}.") from None
+        if agent not in self._memories:
+            self._memories[agent] = (self._player.initial_state(policy, 1), Stack(spaces, 1))
+        state, stack = self._memories[agent]
+        seen = (
+            stack.push(intake.observations, slice(0)) if spaces.depth > 1 else intake.observations
+        )
+        actions, state = self._player.choose(policy, seen, state, self._rng)
+        self._memories[agent] = (state, stack)
+        return spaces.to_env_actions(actions)[0]
 
-    def reset(self) -> None:
-        """Forget the episode so far. Call it whenever the environment is reset."""
-        self._player.reset()
+    def reset(self, agent: Any = None) -> None:
+        """Forget the episode so far, or one agent's. Call it whenever the environment is reset."""
+        if agent is None:
+            self._memories.clear()
+        else:
+            self._policy(str(agent))
+            self._memories.pop(str(agent), None)
 
-
-def _choose_behaviour(
-    offered: list[Behaviour], policy: str | None, epsilon: float | None, spaces: Spaces
-) -> Behaviour:
-    names = [behaviour.policy for behaviour in offered]
-    if policy is not None and policy not in names:
-        hint = "" if policy in POLICIES else did_you_mean(str(policy), POLICIES)
-        raise InputError(f"this agent's policy can be {' or '.join(names)}, not {policy!r}.{hint}")
-    if epsilon and not spaces.bounded_actions.all():
-        raise InputError("epsilon must be 0: there is no uniform choice among unbounded actions.")
-    behaviour = offered[0] if policy is None else offered[names.index(policy)]
-    return behaviour if epsilon is None else behaviour._replace(epsilon=epsilon)
+    def _policy(self, agent: str | None) -> str:
+        if agent is None and not self._policy_of:
+            return SOLE
+        if agent in self._policy_of:
+            return self._policy_of[agent]
+        known = ", ".join(self._policy_of) or "None"
+        hint = did_you_mean(agent or "", self._policy_of)
+        raise InputError(f"agent should be one of {known}, not {agent!r}.{hint}")

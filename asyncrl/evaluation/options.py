@@ -27,10 +27,12 @@ class Options(Section):
     )
     epsilon: Fraction | None = setting(None, "the chance of a uniformly random action")
     env: str | None = setting(None, "play another environment with the same spaces")
+    env_python: str | None = setting(None, "run the environment under this interpreter")
+    network: str | None = setting(None, "where your network's builder is now, as module:name")
     render: bool = setting(False, "show a window; with no display, record beside the checkpoint")
     fps: Real | None = setting(None, "frames a second (default: real time)", ge=0.1, le=10_000)
     video: Path | None = setting(None, "record the episodes in this MP4 file")
-    trust: bool = setting(False, "import the modules that the checkpoint names")
+    trust: bool = setting(False, "import and start what the checkpoint names")
 
 
 def check_options(**given: Any) -> Options:

@@ -1,8 +1,9 @@
 """Playing a checkpoint's episodes."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean, pstdev
 
@@ -10,20 +11,22 @@ import numpy as np
 
 from asyncrl.config.resolve import check_env
 from asyncrl.config.settings import EnvSettings
-from asyncrl.envs.batch import EnvBatch
-from asyncrl.envs.factory import make_batch
-from asyncrl.envs.names import AtariGame, imports_of, resolve_name
-from asyncrl.envs.seeding import globals_preserved, seed_globals
-from asyncrl.errors import InputError
+from asyncrl.envs.batch import EnvBatch, Step
+from asyncrl.envs.factory import Context, local_source, make_batch
+from asyncrl.envs.names import AtariGame
+from asyncrl.envs.policies import SOLE, check_same
+from asyncrl.envs.portable.seeding import globals_preserved, seed_globals
 from asyncrl.evaluation import screens
-from asyncrl.evaluation.agent import Player
 from asyncrl.evaluation.options import DEFAULT_STEP_LIMIT, Options
+from asyncrl.evaluation.player import Player
+from asyncrl.evaluation.trust import check_trust, with_network
+from asyncrl.imports import IN_SCRIPT
 from asyncrl.runs.checkpoint import Checkpoint
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The raw score and the length of each episode."""
+    """The raw score and the length of each episode. With several agents, their mean score."""
 
     returns: list[float]
     lengths: list[int]
@@ -32,6 +35,8 @@ class Evaluation:
     video: Path | None = None
     interrupted: bool = False
     """Whether the window was closed before the last episode ended."""
+    policy_returns: dict[str, list[float]] = field(default_factory=dict)
+    """If there are several policies, each one's in the episodes that it took part in."""
 
     @property
     def mean(self) -> float:
@@ -45,26 +50,30 @@ class Evaluation:
 def play(
     path: Path, checkpoint: Checkpoint, options: Options, say: Callable[[str], None]
 ) -> Evaluation:
-    settings = _env_settings(path, checkpoint, options)
+    checkpoint = with_network(checkpoint, options.network)
+    settings, named = _env_settings(checkpoint, options)
+    names = [*settings.imports(), *checkpoint.settings.agent_imports()]
+    check_trust(path, names, [named, options.env_python, options.network], options.trust)
     if options.max_episode_steps is not None:
         settings = settings.model_copy(update={"max_episode_steps": options.max_episode_steps})
     if options.render or options.video:
         screens.prepare_to_draw()
     live = options.render and screens.has_display()
     video = options.video or (path.with_suffix(".mp4") if options.render and not live else None)
-    returns, lengths = [], []
+    returns, lengths, by_policy = [], [], defaultdict(list)
     interrupted = False
     with ExitStack() as stack:
         stack.enter_context(globals_preserved())
         seed_globals(options.seed % 2**32)
-        env = stack.enter_context(closing(make_batch(settings, 1, render=live or bool(video))))
-        _check_spaces(env, checkpoint, settings.name)
+        env = make_batch(settings, 1, live or bool(video), Context(run_mode="eval"), options.seed)
+        stack.enter_context(closing(env))
+        check_same(checkpoint.policies, env.policies, "the agent learned", settings.name)
         fps = options.fps or env.frames_per_second
         outputs = [stack.enter_context(screens.video(video, fps))] if video else []
         player = Player(checkpoint, options.policy, options.epsilon)
         if live:
             outputs.append(stack.enter_context(screens.window(f"asyncrl: {settings.name}", fps)))
-        policy, epsilon = player.behaviour.policy, player.behaviour.epsilon
+        policy, epsilon, _ = next(iter(player.behaviours.values()))
         say(
             f"Playing {path} (step {checkpoint.history.steps:,}) on {settings.name}, "
             f"{policy}{f' with epsilon {epsilon:g}' if epsilon else ''}"
@@ -73,15 +82,20 @@ def play(
         for number in range(options.episodes):
             seed = np.random.SeedSequence(options.seed, spawn_key=(number,))
             try:
-                score, length, cut = _episode(env, player, seed, limit, outputs)
+                scores, length, cut = _episode(env, player, seed, limit, outputs)
             except screens.WindowClosed:
                 interrupted = True
                 break
-            returns.append(score)
+            returns.append(fmean(score for own in scores.values() for score in own))
             lengths.append(length)
-            note = " (cut off; see --max-episode-steps)" if cut else ""
-            say(f"episode {number + 1}: return {score:g} in {length:,} steps{note}")
-    return Evaluation(returns, lengths, checkpoint.history.steps, video, interrupted)
+            means = {name: fmean(own) for name, own in scores.items() if own and name != SOLE}
+            for name, mean in means.items():
+                by_policy[name].append(mean)
+            note = "".join(f"; {name} {mean:g}" for name, mean in means.items())
+            note += " (cut off; see --max-episode-steps)" if cut else ""
+            say(f"episode {number + 1}: return {returns[-1]:g} in {length:,} steps{note}")
+    step = checkpoint.history.steps
+    return Evaluation(returns, lengths, step, video, interrupted, dict(by_policy))
 
 
 def _episode(
@@ -90,52 +104,66 @@ def _episode(
     seed: np.random.SeedSequence,
     limit: int,
     outputs: list[screens.Screen],
-) -> tuple[float, int, bool]:
-    """Its score, its length, and whether `limit` cut it off."""
+) -> tuple[dict[str, list[float]], int, bool]:
+    """The scores of each policy's agents, its length, and whether `limit` cut it off.
+
+    An agent that starts over before the others are done scores only its first time.
+    """
     rng = np.random.default_rng(seed)
     env_seed, global_seed = rng.integers(2**31, size=2).tolist()
     seed_globals(global_seed)
     observations = env.reset([env_seed])
-    player.reset()
-    score = 0.0
-    for length in range(1, limit + 1):
+    widths = {name: spaces.width for name, spaces in env.policies.items()}
+    states = {name: player.initial_state(name, width) for name, width in widths.items()}
+    tallies = {name: _Tally(width) for name, width in widths.items()}
+    length, is_over = 0, False
+    while length < limit and not is_over:
         if outputs:
-            with globals_preserved():
-                frame = env.render()
+            frame = env.render()
             for show in outputs:
                 show(frame)
-        step = env.step(player.choose(observations, rng))
-        score += float(step.rewards[0])
-        if step.terminated[0] or step.truncated[0]:
-            return score, length, False
-        observations = step.observations
-    return score, limit, True
+        actions = {}
+        for name in widths:
+            actions[name], states[name] = player.choose(name, observations[name], states[name], rng)
+        steps = env.step(actions)
+        for name, step in steps.items():
+            tallies[name].add(step)
+            observations[name] = step.observations
+            states[name] = {k: x * ~step.restarted[:, None] for k, x in states[name].items()}
+        length, is_over = length + 1, env.is_over(steps)
+    return {name: tally.scores() for name, tally in tallies.items()}, length, not is_over
 
 
-def _env_settings(path: Path, checkpoint: Checkpoint, options: Options) -> EnvSettings:
+class _Tally:
+    def __init__(self, size: int) -> None:
+        self._scores = np.zeros(size)
+        self._has_played, self._has_ended = np.zeros((2, size), bool)
+
+    def add(self, step: Step) -> None:
+        self._scores += step.rewards * ~self._has_ended
+        self._has_played |= step.valid
+        self._has_ended |= step.terminated | step.truncated
+
+    def scores(self) -> list[float]:
+        return self._scores[self._has_played].tolist()
+
+
+def _env_settings(checkpoint: Checkpoint, options: Options) -> tuple[EnvSettings, str | None]:
+    """Also the environment's name, if the user gave it."""
     trained = checkpoint.settings.env
+    if options.env_python is not None:
+        trained = trained.model_copy(update={"python": options.env_python})
     if options.env is None:
-        if imports_of(trained.name) and not options.trust:
-            raise InputError(
-                f"{path} would import {', '.join(map(repr, imports_of(trained.name)))}, which runs "
-                "code. If you trust the file, add --trust (in Python, trust=True)."
-            )
-        return trained
-    source = resolve_name(options.env)
-    if source.name == trained.name:
-        return trained
+        return trained, None
+    source = local_source(trained.model_copy(update={"name": options.env}))
+    name = source.name if source else options.env
+    if name == trained.name or trained.name.startswith(IN_SCRIPT):
+        return trained.model_copy(update={"name": name}), name
     # Another environment keeps the preprocessing, but not the arguments, of the first.
     kept = ["frame_size"]
     if isinstance(source, AtariGame):
         kept += ["frame_skip", "noop_max"]
         kept += ["full_action_space"] if trained.full_action_space else []
-    return check_env({"name": source.name, **trained.model_dump(include=set(kept))})
-
-
-def _check_spaces(env: EnvBatch, checkpoint: Checkpoint, name: str) -> None:
-    has, wants = env.spaces, checkpoint.spaces
-    if has != wants:
-        bounds = ", with other bounds" if has.describe() == wants.describe() else ""
-        raise InputError(
-            f"the agent learned {wants.describe()}, but {name} has {has.describe()}{bounds}."
-        )
+    else:
+        kept += ["wrappers", "python", "frame_stack", "action_repeat", "action_mask", "policies"]
+    return check_env({"name": name, **trained.model_dump(include=set(kept))}), name

@@ -6,23 +6,27 @@ import numpy as np
 
 from asyncrl.backend.framework import Tensor, keras, tf
 from asyncrl.envs.spaces import Spaces
+from asyncrl.networks.blueprint import Blueprint
 from asyncrl.networks.layers import dense
+from asyncrl.rl.exploration import ILLEGAL
 
 _FIRST_LOG_STD = -0.5
 _LOG_STD_RANGE = (-5.0, 2.0)
 
 
-def policy_head(features: Tensor, spaces: Spaces, noisy: str) -> dict[str, Tensor]:
+def policy_head(features: Tensor, plan: Blueprint) -> dict[str, Tensor]:
     """Logits, or a Gaussian. A small gain makes the first policy nearly uniform."""
+    spaces = plan.spaces
     if not spaces.continuous:
-        return {"preferences": dense(spaces.action_size, "logits", 0.01, noisy=noisy)(features)}
-    mean = dense(spaces.action_size, "mean", 0.01, noisy=noisy)(features)
+        logits = dense(spaces.action_size, "logits", 0.01, noisy=plan.noisy)(features)
+        return {options_key(spaces): legal_options(logits, plan)}
+    mean = dense(spaces.action_size, "mean", 0.01, noisy=plan.noisy)(features)
     return Gaussian(spaces.bounded_actions, name="spread")(mean)
 
 
-def squashed_head(features: Tensor, spaces: Spaces, noisy: str) -> dict[str, Tensor]:
+def squashed_head(features: Tensor, plan: Blueprint) -> dict[str, Tensor]:
     """A Gaussian whose samples go through tanh, with a width that depends on the state."""
-    low, high = _LOG_STD_RANGE
+    (low, high), spaces, noisy = _LOG_STD_RANGE, plan.spaces, plan.noisy
     spread = dense(spaces.action_size, "spread", 0.01, noisy=noisy)(features)
     first = math.log((_FIRST_LOG_STD - low) / (high - _FIRST_LOG_STD))
     return {
@@ -31,17 +35,34 @@ def squashed_head(features: Tensor, spaces: Spaces, noisy: str) -> dict[str, Ten
     }
 
 
-def value_head(features: Tensor, noisy: str) -> Tensor:
-    return dense(1, "value", 1.0, noisy=noisy)(features)[:, 0]
+def value_head(features: Tensor, plan: Blueprint) -> Tensor:
+    return dense(1, "value", 1.0, noisy=plan.noisy)(features)[:, 0]
 
 
-def q_head(features: Tensor, spaces: Spaces, dueling: bool, noisy: str) -> Tensor:
+def q_head(features: Tensor, plan: Blueprint, dueling: bool) -> Tensor:
+    size, noisy = plan.spaces.action_size, plan.noisy
     if not dueling:
-        return dense(spaces.action_size, "q", 0.1, noisy=noisy)(features)
-    advantages = dense(spaces.action_size, "advantage", 0.1, noisy=noisy)(features)
+        return dense(size, "q", 0.1, noisy=noisy)(features)
+    advantages = dense(size, "advantage", 0.1, noisy=noisy)(features)
     # Wang et al. 2016, eq. 9.
     centred = advantages - keras.ops.mean(advantages, axis=-1, keepdims=True)
     return dense(1, "value", 0.1, noisy=noisy)(features) + centred
+
+
+def options_key(spaces: Spaces) -> str:
+    return "branches" if spaces.branched else "preferences"
+
+
+def legal_options(scores: Tensor, plan: Blueprint) -> Tensor:
+    """`ILLEGAL` where the mask says so. Several choices become [N, choices, most options]."""
+    if plan.mask is not None:
+        scores = keras.ops.where(plan.mask, keras.ops.maximum(scores, ILLEGAL / 2), ILLEGAL)
+    if not plan.spaces.branched:
+        return scores
+    sizes = plan.spaces.branches[:, None]
+    options = np.arange(sizes.max())
+    columns = np.cumsum(sizes)[:, None] - sizes + np.minimum(options, sizes - 1)
+    return keras.ops.where(options < sizes, keras.ops.take(scores, columns, axis=1), ILLEGAL)
 
 
 class Gaussian(keras.layers.Layer):

@@ -12,6 +12,7 @@ from asyncrl.errors import InputError
 @dataclass(frozen=True)
 class Layout:
     shapes: dict[str, tuple[int, ...]]
+    dtype: type[np.generic] = np.float32
 
     @property
     def sizes(self) -> list[int]:
@@ -22,7 +23,7 @@ class Layout:
         return sum(self.sizes)
 
     def split(self, vector: np.ndarray) -> dict[str, np.ndarray]:
-        pieces = np.split(vector, np.cumsum(self.sizes)[:-1])
+        pieces = np.split(vector, np.cumsum(self.sizes, dtype=int))[:-1]
         return {
             name: piece.reshape(shape)
             for (name, shape), piece in zip(self.shapes.items(), pieces, strict=True)
@@ -36,4 +37,5 @@ class Layout:
                 raise InputError(
                     f"the checkpoint has {found} for {name}; the network has {wanted}."
                 )
-        return np.concatenate([arrays[name].ravel() for name in self.shapes], dtype=np.float32)
+        pieces = [arrays[name].ravel() for name in self.shapes]
+        return np.concatenate(pieces or [np.zeros(0)], dtype=self.dtype)

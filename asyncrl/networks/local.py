@@ -1,6 +1,7 @@
 """A process's own copy of the networks, in a graph and session of its own."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -10,8 +11,12 @@ import numpy as np
 from asyncrl.backend.calls import Call, Traced, bind
 from asyncrl.backend.devices import CPU, Seat
 from asyncrl.backend.framework import Tensor, keras, tf
+from asyncrl.envs.policies import unqualified
 from asyncrl.networks.layers import NoisyDense
 from asyncrl.networks.layout import Layout
+from asyncrl.networks.own import weight_shapes
+from asyncrl.networks.preparation import Standardize
+from asyncrl.rl.moments import mean_and_std
 
 Models = dict[str, keras.Model]
 """One model for each optimizer group."""
@@ -51,14 +56,22 @@ class LocalNetworks:
             self.online = build()
             copies = build() if target_groups else {}
         self.targets = {group: copies[group] for group in target_groups}
-        self.layouts = {
-            group: Layout({v.path: tuple(v.shape) for v in model.trainable_variables})
-            for group, model in self.online.items()
-        }
+        self.layouts = {group: Layout(weight_shapes(model)) for group, model in self.online.items()}
         self._loader = cache(self._bind_loader)
         self._redraw = self._bind_redraw()
         self.is_noisy = self._redraw is not None
         self.set_noise(None)
+        self._filters = self._bind_filters()
+        for shape, assign in self._filters.values():
+            assign(np.zeros(shape, np.float32), np.ones(shape, np.float32))
+
+    def of(self, policy: str) -> tuple[Models, Models]:
+        """One policy's online and target networks, by the names that its algorithm gave them."""
+        online, targets = (
+            {unqualified(k)[1]: model for k, model in models.items() if unqualified(k)[0] == policy}
+            for models in (self.online, self.targets)
+        )
+        return online, targets
 
     def trace(self, function: Callable[..., dict[str, Tensor]]) -> Traced:
         """Make a TensorFlow function that uses these networks callable with arrays."""
@@ -87,6 +100,11 @@ class LocalNetworks:
         if self._redraw is not None:
             self._redraw(np.array(seed or 0), np.array(seed is not None, np.float32))
 
+    def set_filters(self, sums: Mapping[str, np.ndarray]) -> None:
+        """Standardize observations by these running sums, which are named as in `filter_layout`."""
+        for name, (_, assign) in self._filters.items():
+            assign(*(np.asarray(x, np.float32) for x in mean_and_std(sums[name])))
+
     @contextmanager
     def _scope(self) -> Iterator[None]:
         with self.session.graph.as_default(), tf.device(self.device):
@@ -96,6 +114,19 @@ class LocalNetworks:
         with self._scope():
             flat = tf.compat.v1.placeholder(tf.float32, [self.layouts[group].size])
             return bind(self.session, [flat], [], self.assignments(group, flat, target))
+
+    def _bind_filters(self) -> dict[str, tuple[tuple[int, ...], Call]]:
+        layers = defaultdict(list)
+        for group, model in (*self.online.items(), *self.targets.items()):
+            for layer in (x for x in model.layers if isinstance(x, Standardize)):
+                layers[f"{unqualified(group)[0]}/{layer.filter_name}"].append(layer)
+        calls = {}
+        with self._scope():
+            for name, alike in layers.items():
+                inputs = [tf.compat.v1.placeholder(tf.float32) for _ in range(2)]
+                effects = [effect for layer in alike for effect in layer.assignments(*inputs)]
+                calls[name] = (tuple(alike[0].mean.shape), bind(self.session, inputs, [], effects))
+        return calls
 
     def _bind_redraw(self) -> Call | None:
         models = [*self.online.values(), *self.targets.values()]

@@ -20,6 +20,10 @@ class UniformReplay:
         """Returns the [T * B] slots that it went into."""
         return self._storage.add(trajectory, lane)
 
+    def can_sample(self, slots: np.ndarray) -> bool:
+        """Whether a batch may start at any of these."""
+        return bool(self._storage.starts[slots].any())
+
     def interrupt(self, lane: int) -> None:
         self._storage.interrupt(lane)
 

@@ -119,7 +119,15 @@ class Storage(ABC):
 
 def _columns_of(steps: Trajectory) -> list[np.ndarray]:
     policy = [steps.policy[name] for name in sorted(steps.policy)]
-    return [steps.actions, steps.rewards, steps.terminated, steps.truncated, steps.valid, *policy]
+    return [
+        steps.actions,
+        steps.rewards,
+        steps.terminated,
+        steps.truncated,
+        steps.valid,
+        steps.restarts,
+        *policy,
+    ]
 
 
 class TransitionStorage(Storage):
@@ -151,20 +159,48 @@ class TransitionStorage(Storage):
 
 
 class SequenceStorage(Storage):
-    """Gives single environments' rollouts of `length` steps, side by side as a trajectory."""
+    """Gives single environments' rollouts of `length` steps, side by side as a trajectory.
 
-    def __init__(self, rows: int, length: int, frame_stack: int = 1, lanes: int = 1) -> None:
+    Each comes with the recurrent state that it began in. With a `burn_in` it goes on for that many
+    steps of the next rollout, so every step is past the burn-in of exactly one sequence.
+    """
+
+    def __init__(
+        self, rows: int, length: int, frame_stack: int = 1, lanes: int = 1, burn_in: int = 0
+    ) -> None:
         super().__init__(rows, frame_stack, lanes)
         self._length = length
+        self._burn_in = burn_in
+        self._states: Named = {}
+
+    def add(self, trajectory: Trajectory, lane: int = 0) -> np.ndarray:
+        """With a burn-in, the slots end with those of the sequences that it completes."""
+        time, follows = int(self._times[lane]), self._is_open[lane]
+        slots = super().add(trajectory, lane)
+        for name, state in trajectory.start_state.items():
+            if name not in self._states:
+                shape = (self._rows // self._length + 1, self._width, state.shape[1])
+                self._states[name] = np.zeros(shape, state.dtype)
+            self._states[name][self._place_of_state(slots[: self._lane_width])] = state
+        if not (self._burn_in and follows):
+            return slots
+        completed = self._slots(lane, time - self._length, 1)
+        self.starts[completed] = True
+        return np.concatenate([slots, completed])
+
+    def _place_of_state(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Starts that are alive at one time are at least a rollout apart."""
+        rows, envs = np.divmod(slots, self._width)
+        return rows // self._length, envs
 
     def _starts_in(self, trajectory: Trajectory) -> np.ndarray:
         starts = np.zeros_like(trajectory.valid)
-        starts[0] = True
+        starts[0] = not self._burn_in
         return starts
 
     def read(self, slots: np.ndarray, weights: np.ndarray) -> Trajectory:
-        windows = self._windows(slots, self._length)
-        actions, rewards, terminated, truncated, valid, *policy = (
+        windows = self._windows(slots, self._length + self._burn_in)
+        actions, rewards, terminated, truncated, valid, restarts, *policy = (
             c[windows] for c in self._columns
         )
         seen = self._observe(windows.ravel())
@@ -176,7 +212,8 @@ class SequenceStorage(Storage):
             truncated=truncated,
             valid=valid,
             cut_observations=self._observe(windows[cuts(truncated)], after=True),
-            start_state={},
+            start_state={k: x[self._place_of_state(slots)] for k, x in self._states.items()},
+            restarts=restarts,
             policy=dict(zip(self._policy_names, policy, strict=True)),
             weights=weights,
         )

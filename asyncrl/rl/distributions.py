@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from asyncrl.backend.framework import Tensor, tf
 
-POLICY_OUTPUTS = ("preferences", "mean", "log_std")
-"""The logits of a softmax, or the two halves of a Gaussian."""
+POLICY_OUTPUTS = ("preferences", "branches", "mean", "log_std")
+"""The logits of a softmax or of several independent ones, or the two halves of a Gaussian."""
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 _LARGEST_LOG_RATIO = 20.0
 
@@ -16,12 +16,16 @@ Outputs = Mapping[str, Tensor]
 def log_probability(policy: Outputs, actions: Tensor) -> Tensor:
     if "preferences" in policy:
         return softmax_log_probability(policy["preferences"], actions)
+    if "branches" in policy:
+        return tf.reduce_sum(softmax_log_probability(policy["branches"], actions), axis=-1)
     return gaussian_log_probability(policy["mean"], policy["log_std"], actions)
 
 
 def entropy(policy: Outputs) -> Tensor:
     if "preferences" in policy:
         return softmax_entropy(policy["preferences"])
+    if "branches" in policy:
+        return tf.reduce_sum(softmax_entropy(policy["branches"]), axis=-1)
     return gaussian_entropy(policy["log_std"])
 
 

@@ -5,7 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from asyncrl.rl.noise import Noise
+
 POLICIES = ("softmax", "gaussian", "greedy")
+ILLEGAL = -1e9
+"""The preference for an option that is masked. It is finite, so that 0 times it is 0."""
 
 
 class Behaviour(NamedTuple):
@@ -14,8 +18,6 @@ class Behaviour(NamedTuple):
     """The chance of a uniformly random action."""
     noise: float = 1.0
     """The factor on a Gaussian's width."""
-    memory: float = 0.0
-    """The share of a step's noise that is left in the next: 1 - θ of Ornstein-Uhlenbeck."""
 
     @property
     def exploration(self) -> float:
@@ -27,35 +29,38 @@ def choose_actions(
     outputs: Mapping[str, np.ndarray],
     behaviour: Behaviour,
     rng: np.random.Generator,
-    drift: np.ndarray | None = None,
+    noise: Noise | None = None,
 ) -> np.ndarray:
-    """Indices from `preferences` (logits or Q-values), or vectors from a mean and `log_std`.
-
-    `drift` is the last step's noise, and is replaced by this one's.
-    """
-    if "preferences" in outputs:
-        preferences = outputs["preferences"]
-        if behaviour.policy == "softmax":
-            # The largest of logits plus Gumbel noise is a sample of their softmax.
-            preferences = preferences + rng.gumbel(size=preferences.shape)
-        actions = preferences.argmax(axis=-1)
-        if behaviour.epsilon:
-            random = rng.integers(preferences.shape[-1], size=actions.shape)
-            actions = np.where(rng.random(actions.shape) < behaviour.epsilon, random, actions)
-        return actions
+    """Indices from `preferences` or `branches` (logits or Q-values), or else vectors."""
+    preferences = outputs.get("preferences", outputs.get("branches"))
+    if preferences is not None:
+        return _choose_options(preferences, behaviour, rng)
     squashed = "unsquashed_mean" in outputs
     actions = outputs["unsquashed_mean" if squashed else "mean"]
     if behaviour.policy == "gaussian":
-        noise = rng.standard_normal(actions.shape, np.float32)
-        if behaviour.memory and drift is not None:
-            drift[:] = noise = noise + behaviour.memory * drift
+        sample = rng.standard_normal(actions.shape, np.float32) if noise is None else noise.sample()
         width = np.exp(outputs["log_std"]) if "log_std" in outputs else 1.0
-        actions = actions + behaviour.noise * width * noise
+        actions = actions + behaviour.noise * width * sample
     if squashed:
         actions = np.tanh(actions)
     if behaviour.epsilon:
         random = rng.uniform(-1, 1, actions.shape).astype(np.float32)
         actions = np.where(rng.random((len(actions), 1)) < behaviour.epsilon, random, actions)
+    return actions
+
+
+def _choose_options(
+    preferences: np.ndarray, behaviour: Behaviour, rng: np.random.Generator
+) -> np.ndarray:
+    scores = preferences
+    if behaviour.policy == "softmax":
+        # The largest of logits plus Gumbel noise is a sample of their softmax.
+        scores = preferences + rng.gumbel(size=preferences.shape)
+    actions = scores.argmax(axis=-1)
+    if behaviour.epsilon:
+        rows = (rng.random(len(actions)) < behaviour.epsilon).nonzero()[0]
+        legal = preferences[rows] > ILLEGAL
+        actions[rows] = (legal + rng.random(legal.shape)).argmax(axis=-1)
     return actions
 
 

@@ -11,12 +11,17 @@ def _check_same_shape(*tensors: Tensor) -> None:
         tensor.shape.assert_is_compatible_with(tensors[0].shape)
 
 
+def cuts(truncated: Tensor) -> Tensor:
+    """The rows whose next observation is not in the row below: truncations and the last row."""
+    return tf.concat([truncated[:-1], tf.ones_like(truncated[-1:])], axis=0)
+
+
 def next_values(values: Tensor, cut_values: Tensor, truncated: Tensor) -> Tensor:
     """The value after each step: the next row's, except at a cut, where it is in `cut_values`."""
     _check_same_shape(values, truncated)
-    cuts = tf.concat([truncated[:-1], tf.ones_like(truncated[-1:])], axis=0)
+    rows = tf.where(cuts(truncated))
     shifted = tf.concat([values[1:], values[-1:]], axis=0)
-    return tf.stop_gradient(tf.tensor_scatter_nd_update(shifted, tf.where(cuts), cut_values))
+    return tf.stop_gradient(tf.tensor_scatter_nd_update(shifted, rows, cut_values))
 
 
 class Outcomes(NamedTuple):
@@ -35,6 +40,15 @@ class Outcomes(NamedTuple):
 
     def within_episodes(self, decays: Tensor) -> Tensor:
         return tf.where(self.terminated | self.truncated, 0.0, decays)
+
+
+def n_step_targets(outcomes: Outcomes, gamma: float, n: int) -> Tensor:
+    """Up to `n` rewards and the value after them; fewer before an ending or the last row."""
+    targets = shortest = outcomes.errors(tf.zeros_like(outcomes.rewards), gamma)
+    stops = outcomes.terminated | cuts(outcomes.truncated)
+    for _ in range(n - 1):
+        targets = tf.where(stops, shortest, outcomes.rewards + gamma * _a_step_later(targets))
+    return targets
 
 
 def generalized_advantages(

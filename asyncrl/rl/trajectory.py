@@ -22,16 +22,22 @@ class Trajectory(NamedTuple):
     """[K, ...]: the observation after each of the K `cuts`, in row-major order."""
     start_state: Named
     """[B, ...]: the policy's recurrent state before the first step."""
+    restarts: Array
+    """True where that state was blank before the step."""
     policy: Named
     """The outputs of the policy that acted, if the algorithm asks for them."""
     weights: Array
     """[B]: importance weights that undo a replay's bias."""
 
+    def scaled(self, factor: float) -> "Trajectory":
+        return self._replace(rewards=self.rewards * factor)
+
 
 class Rollout(NamedTuple):
-    """A new trajectory, and what its learner needs to know of where it came from."""
+    """A policy's new trajectory, and what its learner needs to know of where it came from."""
 
     trajectory: Trajectory
+    policy: str
     worker: int
     serial: int
     """One more than that of the worker's last, if its environments went on from there."""
@@ -55,6 +61,9 @@ class Transitions(NamedTuple):
     next_observations: Named
     weights: Array
     """Importance weights that undo a replay's bias; 0 for a row that is no transition."""
+
+    def scaled(self, factor: float) -> "Transitions":
+        return self._replace(returns=self.returns * factor)
 
 
 def cuts(truncated: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ and a full disk is an ordinary `OSError`.
 
 import io
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,14 +16,14 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from asyncrl.config import resolve
 from asyncrl.config.settings import Settings
-from asyncrl.envs.space_json import spaces_from_json, spaces_to_json
-from asyncrl.envs.spaces import Spaces
+from asyncrl.envs.policies import Policies, qualified, unqualified
+from asyncrl.envs.space_json import policies_from_json, policies_to_json
 from asyncrl.errors import InputError
 from asyncrl.runs.atomic import write_atomically
 from asyncrl.version import __version__
 
 FORMAT_VERSION = 1
-_POLICY = "policies/default"
+_FILTERS = "filters"
 _MOST_OBJECTS = 10_000
 _DEEPEST_PATH = 16
 
@@ -47,15 +47,19 @@ class History(BaseModel):
     recent_scores: list[float] = []
     leading_scores: list[float] = []
     """Those of the least exploring workers."""
+    policy_scores: dict[str, list[float]] = {}
+    """Each policy's recent ones, if there are several."""
     best_score: float | None = None
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     settings: Settings
-    spaces: Spaces
+    policies: Policies
     history: History
     arrays: Arrays
+    filters: dict[str, np.ndarray] = field(default_factory=dict)
+    """Running sums, named POLICY/FILTER."""
 
     def named(self, group: str, role: str) -> dict[str, np.ndarray]:
         return self.arrays.get(group, {}).get(role, {})
@@ -65,7 +69,7 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     metadata = {
         "asyncrl_version": __version__,
         "settings": checkpoint.settings.model_dump(),
-        "spaces": spaces_to_json(checkpoint.spaces),
+        "spaces": policies_to_json(checkpoint.policies),
         "history": checkpoint.history.model_dump(),
     }
     image = io.BytesIO()
@@ -76,7 +80,9 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         for group, roles in checkpoint.arrays.items():
             for role, arrays in roles.items():
                 for name, array in arrays.items():
-                    file[f"{_POLICY}/{group}/{role}/{name}"] = array
+                    file["/".join(["policies", *unqualified(group), role, name])] = array
+        for name, sums in checkpoint.filters.items():
+            file["policies/" + name.replace("/", f"/{_FILTERS}/")] = sums
     write_atomically(path, image.getvalue())
 
 
@@ -150,14 +156,21 @@ def _read_datasets(file: h5py.File, size: int) -> dict[str, Any]:
 def _parse(datasets: dict[str, Any]) -> Checkpoint:
     metadata = json.loads(bytes(datasets.pop("metadata")))
     arrays: Arrays = {}
+    filters = {}
     for path, array in datasets.items():
-        group, role, name = path.removeprefix(f"{_POLICY}/").split("/", 2)
-        if array.dtype != np.float32 or not np.isfinite(array).all():
-            raise ValueError(f"{path} should hold finite float32 numbers")
-        arrays.setdefault(group, {}).setdefault(role, {})[name] = array
+        policy, group, rest = path.removeprefix("policies/").split("/", 2)
+        dtype = "float64" if group == _FILTERS else "float32"
+        if array.dtype != dtype or not np.isfinite(array).all():
+            raise ValueError(f"{path} should hold finite {dtype} numbers")
+        if group == _FILTERS:
+            filters[f"{policy}/{rest}"] = array
+        else:
+            role, name = rest.split("/", 1)
+            arrays.setdefault(qualified(policy, group), {}).setdefault(role, {})[name] = array
     return Checkpoint(
         resolve.check(metadata["settings"]),
-        spaces_from_json(metadata["spaces"]),
+        policies_from_json(metadata["spaces"]),
         History.model_validate(metadata["history"]),
         arrays,
+        filters,
     )

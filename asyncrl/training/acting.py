@@ -1,103 +1,128 @@
-"""The acting loop: environments and a policy in, trajectories out."""
+"""The acting loop: environments and policies in, trajectories out."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from asyncrl.config.settings import Settings
-from asyncrl.envs.batch import EnvBatch
+from asyncrl.envs.batch import EnvBatch, Step
 from asyncrl.envs.scoring import Episode, ScoreKeeper, shape
+from asyncrl.envs.spaces import Spaces
 from asyncrl.rl.exploration import Behaviour, choose_actions
+from asyncrl.rl.noise import Noise
 from asyncrl.rl.trajectory import Named, Trajectory
 
-Policy = Callable[[Named, Named], Named]
+
+class Mind(NamedTuple):
+    """How one policy acts in all its rows."""
+
+    policy: Callable[[Named, Named], Named]
+    initial_state: Named
+    noise: Noise | None = None
+    records_policy: bool = False
 
 
 class Actor:
     def __init__(
-        self,
-        envs: EnvBatch,
-        policy: Policy,
-        initial_state: Named,
-        settings: Settings,
-        rng: np.random.Generator,
-        records_policy: bool = False,
+        self, envs: EnvBatch, minds: dict[str, Mind], settings: Settings, rng: np.random.Generator
     ) -> None:
         self._envs = envs
-        self._policy = policy
-        self._initial_state = self._state = initial_state
+        self._length = settings.algo.rollout_length
+        first = envs.reset(rng.integers(2**31, size=envs.size).tolist())
+        self._tracks = {
+            name: _Track(name, spaces, minds[name], first[name], settings, rng)
+            for name, spaces in envs.policies.items()
+        }
+
+    def unroll(self, behaviour: Behaviour) -> tuple[dict[str, Trajectory], list[Episode]]:
+        """Each policy's rollout, good until the next one, and the episodes that ended meanwhile."""
+        episodes: list[Episode] = []
+        tracks = self._tracks.items()
+        for t in range(self._length):
+            steps = self._envs.step({name: track.choose(t, behaviour) for name, track in tracks})
+            for name, track in tracks:
+                episodes += track.record(t, steps[name])
+        return {name: track.trajectory() for name, track in tracks}, episodes
+
+
+class _Track:
+    """One policy's rows, written step by step."""
+
+    def __init__(
+        self,
+        name: str,
+        spaces: Spaces,
+        mind: Mind,
+        first: Named,
+        settings: Settings,
+        rng: np.random.Generator,
+    ) -> None:
+        size = len(next(iter(first.values())))
+        rows = (settings.algo.rollout_length, size)
+        self._mind = mind
         self._env_settings = settings.env
         self._rng = rng
-        self._scores = ScoreKeeper(envs.size)
-        rows = (settings.algo.rollout_length, envs.size)
-        spaces = envs.spaces
+        self._scores = ScoreKeeper(size, name)
+        self._current, self._state = first, mind.initial_state
+        self._restarted = np.ones(size, bool)
         self._observations = spaces.allocate(*rows)
-        if spaces.continuous:
-            self._actions = np.zeros((*rows, spaces.action_size), np.float32)
-        else:
-            self._actions = np.zeros(rows, np.int64)
-        self._drift = np.zeros_like(self._actions[0])
-        self._records_policy = records_policy
+        self._actions = spaces.allocate_actions(*rows)
         self._outputs: Named = {}
         self._rewards = np.zeros(rows, np.float32)
-        self._terminated = np.zeros(rows, bool)
-        self._truncated = np.zeros(rows, bool)
-        self._valid = np.zeros(rows, bool)
-        self._current = envs.reset(rng.integers(2**31, size=envs.size).tolist())
+        self._terminated, self._truncated, self._valid, self._restarts = np.zeros((4, *rows), bool)
 
-    def unroll(self, behaviour: Behaviour) -> tuple[Trajectory, list[Episode]]:
-        """A rollout, good until the next one, and the episodes that ended during it."""
-        start_state = self._state
-        episodes: list[Episode] = []
-        after_cuts: list[Named] = []
-        last = len(self._rewards) - 1
-        for t in range(last + 1):
-            for name, values in self._current.items():
-                self._observations[name][t] = values
-            outputs = self._policy(self._current, self._state)
-            self._actions[t] = choose_actions(outputs, behaviour, self._rng, self._drift)
-            if self._records_policy:
-                self._record(t, outputs)
-            raw = self._envs.step(self._actions[t])
-            episodes += self._scores.record(raw)
-            step = shape(raw, self._env_settings)
-            self._rewards[t] = step.rewards
-            self._terminated[t] = step.terminated
-            self._truncated[t] = step.truncated
-            self._valid[t] = step.valid
-            self._current = step.observations
-            if behaviour.memory:
-                self._drift[raw.terminated | raw.truncated | ~raw.valid] = 0
-            if self._state:
-                carried = {name: outputs[name] for name in self._state}
-                restarted = raw.terminated | raw.truncated | ~raw.valid
-                self._state = _where(restarted, self._initial_state, carried)
-            if t == last:
-                after_cuts.append(_where(step.truncated, step.final_observations, self._current))
-            elif step.truncated.any():
-                after_cuts.append(
-                    {k: x[step.truncated] for k, x in step.final_observations.items()}
-                )
-        trajectory = Trajectory(
+    def choose(self, t: int, behaviour: Behaviour) -> np.ndarray:
+        if t == 0:
+            self._start_state = self._state
+            self._after_cuts: list[Named] = []
+        for name, values in self._current.items():
+            self._observations[name][t] = values
+        outputs = self._mind.policy(self._current, self._state)
+        if self._state:
+            self._restarts[t] = self._restarted
+            self._state = {name: outputs.pop(name) for name in self._state}
+        self._actions[t] = choose_actions(outputs, behaviour, self._rng, self._mind.noise)
+        if self._mind.records_policy:
+            if not self._outputs:
+                self._outputs = {k: np.stack([x] * len(self._rewards)) for k, x in outputs.items()}
+            for name, rows in self._outputs.items():
+                rows[t] = outputs[name]
+        return self._actions[t]
+
+    def record(self, t: int, raw: Step) -> list[Episode]:
+        step = shape(raw, self._env_settings)
+        self._rewards[t] = step.rewards
+        self._terminated[t] = step.terminated
+        self._truncated[t] = step.truncated
+        self._valid[t] = step.valid
+        self._current = step.observations
+        if self._mind.noise is not None:
+            self._mind.noise.reset(raw.restarted)
+        if self._state:  # A lost life is an ending for the learner, but not for the memory.
+            self._restarted = raw.restarted
+            self._state = _where(self._restarted, self._mind.initial_state, self._state)
+        if t == len(self._rewards) - 1:
+            self._after_cuts.append(_where(step.truncated, step.final_observations, self._current))
+        elif step.truncated.any():
+            finals = step.final_observations
+            self._after_cuts.append({name: x[step.truncated] for name, x in finals.items()})
+        return self._scores.record(raw)
+
+    def trajectory(self) -> Trajectory:
+        return Trajectory(
             self._observations,
             self._actions,
             self._rewards,
             self._terminated,
             self._truncated,
             self._valid,
-            {name: np.concatenate([cut[name] for cut in after_cuts]) for name in self._current},
-            start_state,
+            {k: np.concatenate([cut[k] for cut in self._after_cuts]) for k in self._current},
+            self._start_state,
+            self._restarts,
             self._outputs,
-            np.ones(self._envs.size, np.float32),
+            np.ones(self._rewards.shape[1], np.float32),
         )
-        return trajectory, episodes
-
-    def _record(self, t: int, outputs: Named) -> None:
-        if not self._outputs:
-            kept = {name: x for name, x in outputs.items() if name not in self._state}
-            self._outputs = {k: np.stack([x] * len(self._rewards)) for k, x in kept.items()}
-        for name, rows in self._outputs.items():
-            rows[t] = outputs[name]
 
 
 def _where(rows: np.ndarray, chosen: Named, others: Named) -> Named:

@@ -1,19 +1,21 @@
 """What the master tells its workers to do, so that they need no flags and no disk."""
 
+from base64 import b64decode, b64encode
 from dataclasses import dataclass
 from typing import Any
 
+from asyncrl import imports
 from asyncrl.config import resolve
 from asyncrl.config.settings import Settings
-from asyncrl.envs.space_json import spaces_from_json, spaces_to_json
-from asyncrl.envs.spaces import Spaces
+from asyncrl.envs.policies import Policies
+from asyncrl.envs.space_json import policies_from_json, policies_to_json
 from asyncrl.runs.checkpoint import History
 
 
 @dataclass(frozen=True)
 class Assignment:
     settings: Settings
-    spaces: Spaces
+    policies: Policies
     frame_stack: int
     start: History
     """Where the schedules begin."""
@@ -21,16 +23,19 @@ class Assignment:
     def to_json(self) -> dict[str, Any]:
         return {
             "settings": self.settings.model_dump(),
-            "spaces": spaces_to_json(self.spaces),
+            "spaces": policies_to_json(self.policies),
+            "lent": {name: b64encode(code).decode() for name, code in imports.lent.items()},
             "frame_stack": self.frame_stack,
             "start": self.start.model_dump(include={"steps", "seconds", "progress"}),
         }
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Assignment":
+        """What the master's script has lent is lent to this process too."""
+        imports.lent.update({name: b64decode(code) for name, code in content["lent"].items()})
         return cls(
             resolve.check(content["settings"]),
-            spaces_from_json(content["spaces"]),
+            policies_from_json(content["spaces"]),
             content["frame_stack"],
             History.model_validate(content["start"]),
         )

@@ -8,18 +8,14 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 
-import numpy as np
-
-from asyncrl.algorithms.base import Algorithm
 from asyncrl.distributed.cluster import LEARNER, Task
 from asyncrl.distributed.conveyor import Conveyor
 from asyncrl.distributed.state import GroupState, Status, is_sync_due
 from asyncrl.distributed.store import ParameterStore
-from asyncrl.networks.local import LocalNetworks
 from asyncrl.rl.trajectory import Rollout, Trajectory
 from asyncrl.training.budget import Budget
-from asyncrl.training.experience import make_experience
-from asyncrl.training.explorer import Explorer
+from asyncrl.training.explorer import Explorer, steps_in
+from asyncrl.training.kit import Kit
 from asyncrl.training.learning import Learner
 from asyncrl.training.local_optimizer import LocalOptimizer
 from asyncrl.training.replica import Replica
@@ -36,11 +32,9 @@ _DRAIN_SECONDS = 1.0
 
 
 class CentralActor:
-    def __init__(
-        self, explorer: Explorer, networks: LocalNetworks, open_conveyor: OpenConveyor
-    ) -> None:
+    def __init__(self, explorer: Explorer, kit: Kit, open_conveyor: OpenConveyor) -> None:
         self._explorer = explorer
-        self._networks = networks
+        self._kit = kit
         self._open_conveyor = open_conveyor
 
     def train(self, store: ParameterStore, budget: Budget) -> None:
@@ -51,7 +45,8 @@ class CentralActor:
             reporter = Reporter(
                 store.report, str(Task("worker", explorer.number)), explorer.exploration, {}
             )
-            replica = Replica(store, self._networks, explorer.groups)
+            replica = Replica(store, self._kit.networks, self._kit.lineup.acting_groups)
+            self._kit.filters.exchange(store)
             status = replica.status
             while not budget.holds_workers(status):
                 reporter.report_if_due()
@@ -61,15 +56,17 @@ class CentralActor:
                     status = replica.status
                     continue
                 progress = budget.progress(status.steps, status.seconds)
-                rollout, episodes = explorer.unroll(status.steps, status.updates, progress)
-                waiting = conveyor.send(rollout)
-                counts = (int(rollout.trajectory.valid.sum()), len(episodes))
+                rollouts, episodes = explorer.unroll(status.steps, status.updates, progress)
+                self._kit.filters.exchange_if_due(store)
+                waiting = conveyor.send(rollouts)
+                counts = (steps_in(rollouts), len(episodes))
                 if waiting >= room:  # Weights that came now would be old by the next rollout.
                     status = store.count(*counts)
                 else:
                     replica.refresh(*counts)
                     status = replica.status
                 reporter.episodes += [(status.steps, *episode) for episode in episodes]
+            self._kit.filters.exchange(store)
             reporter.report(resting=True)
 
 
@@ -91,20 +88,11 @@ def _wait_for_room(
 class CentralLearner:
     """It keeps the state, and publishes it: weights for the actors, the rest for checkpoints."""
 
-    def __init__(
-        self,
-        algorithm: Algorithm,
-        networks: LocalNetworks,
-        rng: np.random.Generator,
-        frame_stack: int,
-        open_conveyor: OpenConveyor,
-    ) -> None:
-        settings = algorithm.settings
-        experience = make_experience(settings, algorithm.n_step, frame_stack, rng)
-        self._algorithm = algorithm
+    def __init__(self, kit: Kit, open_conveyor: OpenConveyor) -> None:
+        self._kit = kit
         self._open_conveyor = open_conveyor
-        self._optimizer = LocalOptimizer(algorithm, networks)
-        self._learner = Learner(algorithm, networks, experience, rng, self._optimizer.apply)
+        self._optimizer = LocalOptimizer(kit.lineup, kit.networks)
+        self._learner = Learner(kit, self._optimizer.apply)
         self._epoch: str | None = None
 
     def train(self, store: ParameterStore, budget: Budget) -> None:
@@ -112,6 +100,7 @@ class CentralLearner:
         state = store.snapshot()
         for group, content in state.groups.items():
             self._optimizer.load(group, content)
+        self._kit.filters.exchange(store)
         self._counts = {group: content.updates for group, content in state.groups.items()}
         self._target_step = state.target_step
         if self._epoch not in (None, store.epoch):
@@ -122,27 +111,34 @@ class CentralLearner:
             reporter = Reporter(store.report, str(LEARNER), None, self._learner.statistics)
             status = self._publish(store, whole=True)
             while not budget.holds_workers(status):
-                learned = self._learn(take(), status, budget, reporter)
+                learned = self._learn(take(), store, status, budget, reporter)
                 whole = self._is_whole_state_due()
                 status = self._publish(store, whole) if learned or whole else store.count(0, 0)
                 reporter.report_if_due()
             self._publish(store, whole=True)
             deadline = time.monotonic() + _DRAIN_SECONDS
             while conveyor.size() and time.monotonic() < deadline:
-                if self._learn(take(), status, budget, reporter):
+                if self._learn(take(), store, status, budget, reporter):
                     self._publish(store, whole=True)
             reporter.report(resting=True)
 
     def _learn(
-        self, parcel: list | None, status: Status, budget: Budget, reporter: Reporter
+        self,
+        parcel: list | None,
+        store: ParameterStore,
+        status: Status,
+        budget: Budget,
+        reporter: Reporter,
     ) -> bool:
         if parcel is None:
             return False
-        rollout, before = Rollout(Trajectory(*parcel[0]), *parcel[1:]), sum(self._counts.values())
-        reporter.staleness.append(max(0, before - rollout.version))
-        for update in self._learner.updates(rollout, budget.progress(status.steps, status.seconds)):
+        rollouts = [Rollout(Trajectory(*trajectory), *rest) for trajectory, *rest in parcel]
+        before, progress = sum(self._counts.values()), budget.progress(status.steps, status.seconds)
+        reporter.staleness.append(max(0, before - rollouts[0].version))
+        self._kit.filters.exchange_if_due(store)
+        for update in self._learner.updates(rollouts, progress):
             self._counts[update.group] += 1
-        period = self._algorithm.target_sync_steps
+        period = self._kit.lineup.first.target_sync_steps
         if period is not None and is_sync_due(status.steps, self._target_step, period):
             self._optimizer.sync_targets()
             self._target_step = status.steps
@@ -162,7 +158,7 @@ class CentralLearner:
             self._last_whole = (time.monotonic(), sum(self._counts.values()), self._target_step)
         groups = {}
         for group, count in self._counts.items():
-            acts = group in self._algorithm.acting_groups
+            acts = group in self._kit.lineup.acting_groups
             roles = None if whole else ["weights"] if acts else []
             groups[group] = GroupState(self._optimizer.read(group, roles), count)
         return store.publish(groups, self._target_step)

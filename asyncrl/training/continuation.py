@@ -10,12 +10,16 @@ from asyncrl.config.layers import SECTIONS, merge, to_layer
 from asyncrl.config.presets import Layer
 from asyncrl.config.settings import Settings
 from asyncrl.errors import InputError
+from asyncrl.imports import IN_SCRIPT
 from asyncrl.runs import directory
 from asyncrl.runs.checkpoint import Checkpoint, read_checkpoint
 
 _FIXED_FOR_A_RUN = (
     "env.name",
     "env.frame_size",
+    "env.frame_stack",
+    "env.normalize_observations",
+    "env.normalize_rewards",
     "algo.name",
     "algo.dueling",
     "algo.critics",
@@ -62,7 +66,8 @@ def check_same_run(run: Path, saved: Layer, now: Settings) -> None:
 def _differences(saved: Settings, now: Layer) -> Iterator[tuple[str, Any, Any]]:
     theirs = _dotted(now)
     for key, old in _dotted(saved.model_dump()).items():
-        if theirs.get(key, old) != old:
+        # What lived in a script may have moved into a module, or have a new name in a new script.
+        if theirs.get(key, old) != old and IN_SCRIPT not in str(old):
             yield key, old, theirs[key]
 
 

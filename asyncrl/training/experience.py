@@ -5,8 +5,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from asyncrl.algorithms.lineup import Lineup
 from asyncrl.config.settings import Settings
+from asyncrl.envs.policies import agents_in
 from asyncrl.replay.buffers import PrioritizedReplay, UniformReplay
+from asyncrl.replay.own import OwnReplay
 from asyncrl.replay.storage import SequenceStorage, Storage, TransitionStorage
 from asyncrl.rl.n_step import n_step_transitions
 from asyncrl.rl.schedules import anneal
@@ -29,6 +32,8 @@ class Fresh:
         self._gamma = gamma
 
     def batches(self, rollout: Rollout, progress: float) -> Iterator[Any]:
+        if not rollout.trajectory.valid.any():
+            return
         if self._n_step is None:
             yield rollout.trajectory
         else:
@@ -41,7 +46,10 @@ class Fresh:
 class Replayed:
     """After the warm-up, `ratio` transitions are sampled for each one that is added."""
 
-    def __init__(self, replay: UniformReplay, settings: Settings, warmup: int) -> None:
+    def __init__(self, replay: UniformReplay, settings: Settings, warmup: int, length: int) -> None:
+        """Each sample is worth `length` transitions."""
+        self._samples = max(1, settings.replay.batch_size // length)
+        self._batch_size = self._samples * length
         self._replay = replay
         self._settings = settings
         self._warmup = warmup
@@ -53,10 +61,9 @@ class Replayed:
         self._owed += self._add(rollout)
         if rollout.priorities is not None:
             self.set_priorities(rollout.priorities)
-        size = self._settings.replay.batch_size
-        while self._owed >= size:
-            self._owed -= size
-            yield self._sample(size, progress)
+        while self._owed >= self._batch_size:
+            self._owed -= self._batch_size
+            yield self._sample(progress)
 
     def set_priorities(self, priorities: np.ndarray) -> None:
         self._replay.update_priorities(self._slots, priorities)
@@ -70,12 +77,13 @@ class Replayed:
         self._slots = self._replay.add(rollout.trajectory, lane)
         added = int(rollout.trajectory.valid.sum())
         self._warmup -= added
-        return self._settings.replay.ratio * added if self._warmup <= 0 else 0.0
+        is_ready = self._warmup <= 0 and self._replay.can_sample(self._slots)
+        return self._settings.replay.ratio * added if is_ready else 0.0
 
-    def _sample(self, size: int, progress: float) -> Any:
+    def _sample(self, progress: float) -> Any:
         options, stages = self._settings.replay, self._settings.schedule_stages
         beta = anneal(options.beta, 1.0, progress, options.beta_schedule, stages)
-        self._slots, batch = self._replay.sample(size, beta)
+        self._slots, batch = self._replay.sample(self._samples, beta)
         return batch
 
 
@@ -85,40 +93,43 @@ class Rehearsed(Replayed):
     def __init__(
         self, replay: UniformReplay, settings: Settings, warmup: int, rng: np.random.Generator
     ) -> None:
-        super().__init__(replay, settings, warmup)
+        super().__init__(replay, settings, warmup, settings.algo.rollout_length)
         self._rng = rng
 
     def batches(self, rollout: Rollout, progress: float) -> Iterator[Any]:
         owed = self._add(rollout)
-        length, width = rollout.trajectory.rewards.shape
-        self._slots = self._slots[:width]
-        yield rollout.trajectory
-        sequences = max(1, self._settings.replay.batch_size // length)
-        for _ in range(self._rng.poisson(owed / (sequences * length))):
-            yield self._sample(sequences, progress)
+        self._slots = self._slots[: rollout.trajectory.rewards.shape[1]]
+        if rollout.trajectory.valid.any():
+            yield rollout.trajectory
+        for _ in range(self._rng.poisson(owed / self._batch_size)):
+            yield self._sample(progress)
 
 
 def make_experience(
-    settings: Settings, n_step: int | None, frame_stack: int, rng: np.random.Generator
+    lineup: Lineup, policy: str, frame_stack: int, rng: np.random.Generator
 ) -> Experience:
-    """For the central learner, or else for one worker with its share of the replay."""
-    options, algo = settings.replay, settings.algo
+    """A policy's share of the central learner's replay, or else of one worker's."""
+    settings, algorithm = lineup.settings, lineup.algorithms[policy]
+    options, algo, n_step = settings.replay, settings.algo, algorithm.n_step
     if options.name == "none":
         return Fresh(n_step, algo.gamma)
-    rows = options.capacity // (settings.workers * settings.envs_per_worker)
     lanes = settings.workers if settings.central else 1
-    capacity = rows * lanes * settings.envs_per_worker
+    all_columns = settings.workers * settings.envs_per_worker * agents_in(lineup.policies)
+    columns = lanes * settings.envs_per_worker * algorithm.spaces.width
+    rows = options.capacity // all_columns
     storage: Storage
     if n_step is None:
-        storage = SequenceStorage(rows, algo.rollout_length, frame_stack, lanes)
+        storage = SequenceStorage(rows, algo.rollout_length, frame_stack, lanes, settings.burn_in)
     else:
         storage = TransitionStorage(rows, n_step, algo.gamma, frame_stack, lanes)
     if options.name == "uniform":
         replay = UniformReplay(storage, rng)
+    elif options.name == "prioritized":
+        replay = PrioritizedReplay(storage, rng, rows * columns, options.alpha)
     else:
-        replay = PrioritizedReplay(storage, rng, capacity, options.alpha)
+        replay = OwnReplay(storage, rng, rows * columns, options)
     # A small replay is as warm as it can get once it is full.
-    warmup = min(options.warmup * lanes // settings.workers, capacity)
-    if n_step is None:
+    warmup = min(options.warmup * columns // all_columns, rows * columns)
+    if algorithm.learns_on_policy:
         return Rehearsed(replay, settings, warmup, rng)
-    return Replayed(replay, settings, warmup)
+    return Replayed(replay, settings, warmup, algo.rollout_length if n_step is None else 1)

@@ -5,64 +5,74 @@ from functools import partial
 
 import numpy as np
 
-from asyncrl.algorithms.base import Algorithm
 from asyncrl.backend.framework import Tensor
 from asyncrl.envs.batch import EnvBatch
 from asyncrl.envs.scoring import Episode
 from asyncrl.errors import RunError
-from asyncrl.networks.local import LocalNetworks
 from asyncrl.rl.n_step import n_step_transitions
 from asyncrl.rl.trajectory import Rollout, Trajectory, Transitions
-from asyncrl.training.acting import Actor
+from asyncrl.training.acting import Actor, Mind
+from asyncrl.training.kit import Kit
 
 
 class Explorer:
-    def __init__(
-        self,
-        number: int,
-        algorithm: Algorithm,
-        networks: LocalNetworks,
-        envs: EnvBatch,
-        rng: np.random.Generator,
-    ) -> None:
+    def __init__(self, number: int, kit: Kit, envs: EnvBatch) -> None:
         self.number = number
-        self.exploration = algorithm.behaviour(1.0, number).exploration
-        settings = algorithm.settings
-        self.groups = algorithm.acting_groups
-        self._algorithm = algorithm
-        self._networks = networks
-        self._rng = rng
-        policy = networks.trace(partial(algorithm.policy, networks.online))
-        state = algorithm.initial_state(envs.size)
-        self._actor = Actor(envs, policy, state, settings, rng, algorithm.records_policy)
-        self._errors = networks.trace(self._build_errors)
+        self.exploration = kit.lineup.first.behaviour(1.0, number).exploration
+        self._kit = kit
+        self._rng = kit.rng.spawn(1)[0]
+        minds, self._errors = {}, {}
+        for name, algorithm in kit.lineup.algorithms.items():
+            online, size = kit.networks.of(name)[0], envs.size * algorithm.spaces.width
+            minds[name] = Mind(
+                kit.networks.trace(partial(algorithm.policy, online)),
+                algorithm.initial_state(online, size),
+                algorithm.noise(size, self._rng),
+                algorithm.records_policy,
+            )
+            self._errors[name] = kit.networks.trace(partial(self._build_errors, name))
+        self._actor = Actor(envs, minds, kit.lineup.settings, self._rng)
         # Not from `rng`: a worker that restarts at the same step would draw the same.
         self._serial = secrets.randbits(52)
 
-    def unroll(self, steps: int, version: int, progress: float) -> tuple[Rollout, list[Episode]]:
-        """A rollout that is good until the next one, when the run has come this far."""
-        replay = self._algorithm.settings.replay
-        behaviour = self._algorithm.behaviour(progress, self.number)
+    def unroll(
+        self, steps: int, version: int, progress: float
+    ) -> tuple[list[Rollout], list[Episode]]:
+        """Each policy's rollout, good until the next one, when the run has come this far."""
+        lineup, networks = self._kit.lineup, self._kit.networks
+        replay = lineup.settings.replay
+        behaviour = lineup.first.behaviour(progress, self.number)
         if replay.prefill == "random" and replay.name != "none" and steps < replay.warmup:
             behaviour = behaviour._replace(epsilon=1.0)
         noise = 0
-        if self._networks.is_noisy:
-            self._networks.set_noise(noise := int(self._rng.integers(2**52)))
-        trajectory, episodes = self._actor.unroll(behaviour)
-        priorities = self._priorities(trajectory) if replay.actor_priorities else None
+        if networks.is_noisy:
+            networks.set_noise(noise := int(self._rng.integers(2**52)))
+        trajectories, episodes = self._actor.unroll(behaviour)
         self._serial += 1
-        return Rollout(trajectory, self.number, self._serial, version, noise, priorities), episodes
+        rollouts = []
+        for name, trajectory in trajectories.items():
+            self._kit.filters.observe(name, trajectory)
+            priorities = self._priorities(name, trajectory) if replay.actor_priorities else None
+            origin = (self.number, self._serial, version, noise)
+            rollouts.append(Rollout(trajectory, name, *origin, priorities))
+        return rollouts, episodes
 
-    def _priorities(self, trajectory: Trajectory) -> np.ndarray:
-        algorithm = self._algorithm
+    def _priorities(self, policy: str, trajectory: Trajectory) -> np.ndarray:
+        algorithm = self._kit.lineup.algorithms[policy]
         assert algorithm.n_step is not None
         transitions = n_step_transitions(trajectory, algorithm.n_step, algorithm.algo.gamma)
-        priorities = self._errors(transitions)["priorities"]
+        factor = self._kit.filters.reward_factor(policy)
+        priorities = self._errors[policy](transitions.scaled(factor))["priorities"]
         if not np.isfinite(priorities).all():
             raise RunError("a priority is NaN or infinite. Lower env.reward_scale.")
         return priorities
 
-    def _build_errors(self, transitions: Transitions) -> dict[str, Tensor]:
+    def _build_errors(self, policy: str, transitions: Transitions) -> dict[str, Tensor]:
         """As in Ape-X, an actor has no target network and bootstraps from its own."""
-        online, group = self._networks.online, self._algorithm.value_group
-        return {"priorities": self._algorithm.loss(group, online, online, transitions).priorities}
+        algorithm, online = self._kit.lineup.algorithms[policy], self._kit.networks.of(policy)[0]
+        loss = algorithm.loss(algorithm.value_group, online, online, transitions)
+        return {"priorities": loss.priorities}
+
+
+def steps_in(rollouts: list[Rollout]) -> int:
+    return sum(int(rollout.trajectory.valid.sum()) for rollout in rollouts)

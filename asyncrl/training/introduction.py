@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from asyncrl.config.units import format_duration
+from asyncrl.imports import lent
 from asyncrl.training.display import Display
 from asyncrl.training.plan import Plan
 
@@ -14,6 +15,7 @@ def introduce(run: Path, plan: Plan, display: Display) -> None:
     for line in plan.problem.description:
         display.note(line)
     replay = "" if settings.replay.name == "none" else f", {settings.replay.name} replay"
+    memory = ", LSTM" if settings.network.lstm else ""
     learner = " and a central learner" if settings.central else ""
     limits = [
         settings.steps and f"{settings.steps:,} steps",
@@ -22,8 +24,8 @@ def introduce(run: Path, plan: Plan, display: Display) -> None:
         settings.stop_at_return is not None and f"a score of {settings.stop_at_return:g}",
     ]
     display.note(
-        f"Training {settings.algo.name} ({settings.network.name}{replay}) with {settings.workers} "
-        f"worker(s) × {settings.envs_per_worker} environment(s){learner}, until "
+        f"Training {settings.algo.name} ({settings.network.name}{memory}{replay}) with "
+        f"{settings.workers} worker(s) × {settings.envs_per_worker} environment(s){learner}, until "
         + " or ".join(str(limit) for limit in limits if limit)
     )
     for host, tasks in plan.placement.workers_by_host().items():
@@ -31,9 +33,15 @@ def introduce(run: Path, plan: Plan, display: Display) -> None:
     display.note(f"Run directory: {run}")
     if plan.restored is not None and replay:
         display.note("The replay is not saved, so it refills in each task that starts anew.")
-    widest = plan.problem.spaces.widest_vector_range
-    if settings.network.scale_observations and widest >= _SUSPICIOUS_RANGE:
+    for name in lent:
+        display.note(
+            f"Only this script or notebook has {name}. To open the checkpoint elsewhere, move "
+            "that into a module, and give its module:name."
+        )
+    widest = max(spaces.widest_vector_range for spaces in plan.problem.policies.values())
+    is_scaled = settings.network.scale_observations and not settings.env.normalize_observations
+    if is_scaled and widest >= _SUSPICIOUS_RANGE:
         display.note(
             f"Observations are scaled by their bounds, up to {widest:,.0f} apart. If the real "
-            "values span far less, use --set network.scale_observations=false."
+            "values span far less, use --set env.normalize_observations=true."
         )

@@ -16,7 +16,7 @@ from asyncrl.training.introduction import introduce
 from asyncrl.training.placement import Placement, place
 from asyncrl.training.plan import Plan, make_plan
 from asyncrl.training.request import Request, Run
-from asyncrl.training.scoreboard import mean
+from asyncrl.training.scoreboard import outcome_of
 from asyncrl.training.signals import StopSignals
 from asyncrl.training.supervision.attendant import attend
 from asyncrl.training.supervision.hosts import check_hosts
@@ -56,8 +56,7 @@ def launch(request: Request, display: Display) -> tuple[Run, Settings] | None:
         if found is not None and limit is not None:
             display.note(f"The run has already met its limit ({limit}). Raise it to train more.")
             _send_home(plan, found, display)
-            score = mean(start.recent_scores)
-            return Run(found, start.steps, start.episodes, score, limit), settings
+            return outcome_of(found, start, limit), settings
         elsewhere = [host for host in placement.hosts if not host.is_here]
         check_hosts(elsewhere, plan.assignment, placement.open_ports, signals)
         run = found or directory.create(request.out, settings.env.name, settings.algo.name)
@@ -130,6 +129,8 @@ def _check_directories(request: Request) -> None:
     run = request.resume
     if run is None:
         return
+    if request.init_from is not None:
+        raise InputError("--init-from starts a new run, so it does not go with --resume.")
     if request.out is not None and request.out.resolve() != run.resolve():
         raise InputError("--resume goes on in the run's own directory, so it takes no --out.")
     if not directory.holds_run(run):

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from asyncrl.algorithms.base import Algorithm
 from asyncrl.backend.calls import Traced
 from asyncrl.backend.framework import Tensor, tf
+from asyncrl.envs.policies import qualified
 from asyncrl.errors import RunError
-from asyncrl.networks.local import LocalNetworks, variables_of
+from asyncrl.networks.local import variables_of
 from asyncrl.rl.trajectory import Rollout
-from asyncrl.training.experience import Experience
+from asyncrl.training.experience import make_experience
+from asyncrl.training.kit import Kit
 
 Apply = Callable[[str, Tensor, Tensor], list[Any]]
 """From a group, its gradient and a learning rate to the operations that update it."""
@@ -26,62 +27,68 @@ class Update(NamedTuple):
 
 
 class Learner:
-    def __init__(
-        self,
-        algorithm: Algorithm,
-        networks: LocalNetworks,
-        experience: Experience,
-        rng: np.random.Generator,
-        apply: Apply | None = None,
-    ) -> None:
+    """Of every policy. Each has its own experience, and learns as if the others were scenery."""
+
+    def __init__(self, kit: Kit, apply: Apply | None = None) -> None:
         """With `apply`, a gradient is used where it is computed, and never leaves its device."""
-        self._algorithm = algorithm
-        self._networks = networks
-        self._experience = experience
-        self._rng = rng
+        self._kit = kit
+        self._experience = {
+            name: make_experience(kit.lineup, name, kit.frame_stack, kit.rng)
+            for name in kit.lineup.policies
+        }
         self._apply = apply
         self._traced = cache(self._trace)
         self.statistics: dict[str, np.ndarray] = {}
         """Scalars from the latest updates."""
 
-    def updates(self, rollout: Rollout, progress: float) -> Iterator[Update]:
+    def updates(self, rollouts: list[Rollout], progress: float) -> Iterator[Update]:
         """Each update that is due, from the weights as they are when it is asked for."""
-        algorithm, networks = self._algorithm, self._networks
-        rates = {group: algorithm.learning_rate(group, progress) for group in networks.online}
-        for batch in self._experience.batches(rollout, progress):
-            fresh = batch is rollout.trajectory
-            if networks.is_noisy:  # With the noise that acted, a new trajectory is on-policy.
-                networks.set_noise(rollout.noise if fresh else int(self._rng.integers(2**62)))
-            notes = self._traced(None, fresh)(batch)
-            for group, data in algorithm.updates(batch, notes, self._rng):
-                results = self._traced(group, fresh)(data, np.array(rates[group]))
-                if not np.isfinite(results["gradient_norm"]):
-                    raise RunError(
-                        "a gradient is NaN or infinite, and was not applied. Lower "
-                        "optimizer.learning_rate or env.reward_scale, or scale the observations."
-                    )
-                if "priorities" in results:
-                    self._experience.set_priorities(results.pop("priorities"))
-                gradient = results.pop("gradient", None)
-                if group != algorithm.value_group:
-                    results[f"{group}_gradient_norm"] = results.pop("gradient_norm")
-                self.statistics |= results
-                yield Update(group, gradient, rates[group])
+        networks, rng = self._kit.networks, self._kit.rng
+        for rollout in rollouts:
+            factor = self._kit.filters.reward_factor(rollout.policy)
+            for batch in self._experience[rollout.policy].batches(rollout, progress):
+                fresh = batch is rollout.trajectory
+                if networks.is_noisy:  # With the noise that acted, a new trajectory is on-policy.
+                    networks.set_noise(rollout.noise if fresh else int(rng.integers(2**62)))
+                scaled = batch if factor == 1 else batch.scaled(factor)
+                yield from self._learn(rollout.policy, scaled, fresh, progress)
 
-    def _trace(self, group: str | None, fresh: bool) -> Traced:
+    def _learn(self, policy: str, batch: Any, fresh: bool, progress: float) -> Iterator[Update]:
+        algorithm = self._kit.lineup.algorithms[policy]
+        notes = self._traced(policy, None, fresh)(batch)
+        for group, data in algorithm.updates(batch, notes, self._kit.rng):
+            rate = algorithm.learning_rate(group, progress)
+            results = self._traced(policy, group, fresh)(data, np.array(rate))
+            if not np.isfinite(results["gradient_norm"]):
+                raise RunError(
+                    "a gradient is NaN or infinite, and was not applied. Lower "
+                    "optimizer.learning_rate or env.reward_scale, or scale the observations."
+                )
+            if "priorities" in results:
+                self._experience[policy].set_priorities(results.pop("priorities"))
+            gradient = results.pop("gradient", None)
+            if group != algorithm.value_group:
+                results[f"{group}_gradient_norm"] = results.pop("gradient_norm")
+            self.statistics |= {qualified(policy, name): x for name, x in results.items()}
+            yield Update(qualified(policy, group), gradient, rate)
+
+    def _trace(self, policy: str, group: str | None, fresh: bool) -> Traced:
         """New and replayed trajectories may differ in width, so each has a graph of its own."""
+        networks, algorithm = self._kit.networks, self._kit.lineup.algorithms[policy]
         if group is None:
-            return self._networks.trace(partial(self._algorithm.annotate, self._networks.online))
-        return self._networks.trace(partial(self._graph, group))
+            return networks.trace(partial(algorithm.annotate, networks.of(policy)[0]))
+        return networks.trace(partial(self._graph, policy, group))
 
-    def _graph(self, group: str, batch: Any, rate: Tensor) -> dict[str, Tensor]:
-        networks = self._networks
-        loss = self._algorithm.loss(group, networks.online, networks.targets, batch)
-        variables = variables_of(networks.online[group])
-        parts = tf.gradients(loss.value, variables, unconnected_gradients="zero")
+    def _graph(self, policy: str, group: str, batch: Any, rate: Tensor) -> dict[str, Tensor]:
+        online, targets = self._kit.networks.of(policy)
+        loss = self._kit.lineup.algorithms[policy].loss(group, online, targets, batch)
+        weights = online[group].trainable_variables
+        penalties = [x.regularizer(x) for x in weights if x.regularizer is not None]
+        variables = variables_of(online[group])
+        parts = tf.gradients([loss.value, *penalties], variables, unconnected_gradients="zero")
         gradient = tf.concat([tf.reshape(part, [-1]) for part in parts], axis=0)
         norm = tf.sqrt(2 * tf.nn.l2_loss(gradient))
-        limit = self._algorithm.settings.optimizer.max_grad_norm
+        limit = self._kit.lineup.settings.optimizer.max_grad_norm
         if limit is not None:
             gradient *= limit / tf.maximum(norm, limit)
         results = {"gradient_norm": norm, **loss.statistics}
@@ -91,5 +98,5 @@ class Learner:
             return {**results, "gradient": gradient}
         with tf.control_dependencies(list(results.values())):  # These read the old weights.
             gradient = tf.identity(gradient)
-        with tf.control_dependencies(self._apply(group, gradient, rate)):
+        with tf.control_dependencies(self._apply(qualified(policy, group), gradient, rate)):
             return {**results, "gradient_norm": tf.identity(norm)}

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from asyncrl.algorithms.base import Algorithm
+from asyncrl.algorithms.lineup import Lineup
 from asyncrl.backend.calls import Call, bind
 from asyncrl.backend.framework import Tensor, tf
 from asyncrl.distributed import remote
@@ -16,9 +16,9 @@ from asyncrl.networks.local import LocalNetworks
 
 
 class LocalOptimizer:
-    def __init__(self, algorithm: Algorithm, networks: LocalNetworks) -> None:
-        self._settings = algorithm.settings.optimizer
-        self._targets = algorithm.targets
+    def __init__(self, lineup: Lineup, networks: LocalNetworks) -> None:
+        self._settings = lineup.settings.optimizer
+        self._targets = lineup.targets
         self._networks = networks
         self._bound = cache(self._bind)
         with networks.session.graph.as_default():

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from asyncrl.algorithms import make_algorithm
+from asyncrl.algorithms.lineup import Lineup
 from asyncrl.backend.framework import keras
 from asyncrl.distributed.cluster import LEARNER
 from asyncrl.distributed.remote import Unreachable
@@ -24,7 +24,7 @@ from asyncrl.training.records import Records
 from asyncrl.training.request import Run
 from asyncrl.training.roster import Roster
 from asyncrl.training.saving import SaveFailed
-from asyncrl.training.scoreboard import WINDOW, Scoreboard, mean
+from asyncrl.training.scoreboard import WINDOW, Scoreboard, mean, outcome_of
 from asyncrl.training.signals import StopSignals
 from asyncrl.training.stores import Stores
 from asyncrl.training.supervision.crew import Crew
@@ -59,11 +59,11 @@ class Master:
         self.has_trained = False
 
         keras.utils.set_random_seed(settings.seed % 2**32)
-        self._algorithm = make_algorithm(settings, plan.problem.spaces)
-        self._networks = LocalNetworks(self._algorithm.build, self._algorithm.targets)
-        stores = Stores(crew.cluster, self._algorithm, self._networks)
+        self._lineup = Lineup(settings, plan.problem.policies)
+        self._networks = LocalNetworks(self._lineup.build)
+        stores = Stores(crew.cluster, self._lineup, self._networks)
         self._epochs = Epochs(custody, stores, plan.assignment)
-        self._records = Records(run, plan, self._networks, display)
+        self._records = Records(run, plan, self._lineup, self._networks, display)
 
     def train(self, signals: StopSignals) -> Run:
         """Oversee the run to its end. Whatever ends it, what can be saved is saved first."""
@@ -77,8 +77,7 @@ class Master:
         return self._outcome(signal.Signals(signals.received).name)
 
     def _outcome(self, stopped_by: str) -> Run:
-        saved = self._records.latest.history
-        return Run(self._run, saved.steps, saved.episodes, mean(saved.recent_scores), stopped_by)
+        return outcome_of(self._run, self._records.latest.history, stopped_by)
 
     # Getting the run onto the parameter servers: at the start, and after each fault.
 
@@ -106,13 +105,14 @@ class Master:
         """Live state goes through a checkpoint too, so there is one way to fill the servers."""
         if state.steps >= self._records.latest.history.steps:
             self._scores.add(reports)
-            self._records.save_latest(state, *self._latest_scores(), last_chance=False)
+            self._records.save_latest(state, self._latest_scores(), last_chance=False)
             self._salvaged = True
 
     def _restore(self) -> None:
         checkpoint = self._records.latest
         history, step = checkpoint.history, checkpoint.history.steps
-        self._status = self._epochs.begin(snapshots.restored_state(checkpoint, self._networks))
+        state = snapshots.restored_state(checkpoint, self._lineup, self._networks)
+        self._status = self._epochs.begin(state)
         lost = max(self._steps, self._records.saver.rewind(step)) - step
         if self._salvaged:
             self._display.note(f"Going on from the live parameter server, at step {step:,}.")
@@ -196,8 +196,8 @@ class Master:
     def _leading_scores(self) -> list[float]:
         return self._scores.leading_scores(self._roster.lost)
 
-    def _latest_scores(self) -> tuple[list[float], list[float]]:
-        return list(self._scores.recent_scores), self._leading_scores()
+    def _latest_scores(self) -> dict[str, Any]:
+        return self._scores.remembered(self._roster.lost)
 
     def _limit_reached(self) -> str | None:
         scores, status = self._leading_scores(), self._status
@@ -217,7 +217,7 @@ class Master:
         self._show()
 
     def _save_latest(self, last_chance: bool = False) -> None:
-        self._records.save_latest(self._epochs.snapshot(), *self._latest_scores(), last_chance)
+        self._records.save_latest(self._epochs.snapshot(), self._latest_scores(), last_chance)
 
     def _save_if_best(self) -> None:
         """A few lucky first episodes set no record: a score takes a full window."""
@@ -226,10 +226,10 @@ class Master:
         # Without a new episode, the score says nothing about the weights as they are now.
         news, record = self._scores.take_news(self._roster.lost), self._records.best_score
         if score is not None and (record is None or (news and score >= record)):
-            self._records.save_best(self._epochs.snapshot(), *self._latest_scores(), score)
+            self._records.save_best(self._epochs.snapshot(), self._latest_scores(), score)
 
     def _log(self) -> None:
-        status = self._status
+        status, algorithm = self._status, self._lineup.first
         progress = self._budget.progress(status.steps, status.seconds)
         row = {
             "step": status.steps,
@@ -238,8 +238,8 @@ class Master:
             "updates": status.updates,
             "steps_per_s": round(self._clock.steps_per_second, 1),
             "workers": self._roster.alive,
-            "learning_rate": self._algorithm.learning_rate(self._algorithm.value_group, progress),
-            "epsilon": self._algorithm.behaviour(progress, 0).epsilon,
+            "learning_rate": algorithm.learning_rate(algorithm.value_group, progress),
+            "epsilon": algorithm.behaviour(progress, 0).epsilon,
         }
         self._records.saver.log(row | self._scores.take_figures())
 

@@ -1,27 +1,27 @@
 """The life of a worker or a learner: it learns its settings from the master, and trains."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 
 import numpy as np
 
-from asyncrl.algorithms import make_algorithm
+from asyncrl.algorithms.lineup import Lineup
 from asyncrl.backend.devices import Seat, find_seat
 from asyncrl.config.resolve import usable_cores
-from asyncrl.config.settings import Settings
+from asyncrl.config.settings import EnvSettings, Settings
 from asyncrl.distributed.cluster import LEARNER, Task
 from asyncrl.distributed.server import start_server
-from asyncrl.envs.batch import EnvBatch, Step
-from asyncrl.envs.factory import make_batch
-from asyncrl.envs.names import resolve_name
-from asyncrl.envs.seeding import seed_globals
-from asyncrl.envs.spaces import Observations
+from asyncrl.envs.batch import BatchWrapper, EnvBatch, Step
+from asyncrl.envs.factory import Context, local_source, make_batch
+from asyncrl.envs.portable.seeding import seed_globals
+from asyncrl.envs.portable.sources import fold
 from asyncrl.errors import InputError, RunError
 from asyncrl.networks.local import LocalNetworks
 from asyncrl.training.assignment import Assignment
 from asyncrl.training.central import CentralActor, CentralLearner
 from asyncrl.training.explorer import Explorer
+from asyncrl.training.kit import make_kit
 from asyncrl.training.membership import Membership, Reassigned, RunOver
 from asyncrl.training.memory import check_memory
 from asyncrl.training.processes import Turns
@@ -43,10 +43,10 @@ def run_member(site: Site, task: Task, pulse: Pulse, turns: Turns) -> Kind | Non
         _check_expectations(site, settings)
         if task == LEARNER and not settings.central:
             member.stand_by()
-        if settings.network.convolutions and not site.convolutions:
+        if settings.convolutions and not site.convolutions:
             return "convolutions"
         if site.cluster.key is None:  # Else its launcher has checked for the whole machine.
-            check_memory(settings, assignment.spaces, assignment.frame_stack, [task])
+            check_memory(settings, assignment.policies, assignment.frame_stack, [task])
         _work(site, task, assignment, step, member, pulse, turns)
     except Reassigned:
         pass
@@ -73,7 +73,7 @@ def seat_of(settings: Settings, task: Task) -> Seat:
     resources = settings.resources
     if task.job == "worker":
         return find_seat(task.job, resources.worker_device, resources.worker_threads, task.number)
-    threads = min(usable_cores(), _MOST_DEFAULT_THREADS) if settings.network.convolutions else 1
+    threads = min(usable_cores(), _MOST_DEFAULT_THREADS) if settings.convolutions else 1
     return find_seat(task.job, resources.learner_device, resources.learner_threads or threads)
 
 
@@ -86,14 +86,15 @@ def _work(
     pulse: Pulse,
     turns: Turns,
 ) -> None:
-    settings, frame_stack = assignment.settings, assignment.frame_stack
-    algorithm = make_algorithm(settings, assignment.spaces)
+    settings = assignment.settings
+    lineup = Lineup(settings, assignment.policies)
     rng = task_rng(settings.seed, task, step)
-    targets = algorithm.targets if task == LEARNER or not settings.central else {}
+    targets = lineup.targets if task == LEARNER or not settings.central else {}
     resources = settings.resources.model_copy(update=site.resources)
     seat = seat_of(settings.model_copy(update={"resources": resources}), task)
-    networks = LocalNetworks(algorithm.build, targets, seat, int(rng.integers(2**31)))
-    stores = Stores(site.cluster, algorithm, networks)
+    networks = LocalNetworks(lineup.build, targets, seat, int(rng.integers(2**31)))
+    stores = Stores(site.cluster, lineup, networks)
+    kit = make_kit(lineup, networks, rng, assignment.frame_stack)
     seed_globals(int(rng.integers(2**32)))
 
     def on_progress() -> None:
@@ -103,22 +104,23 @@ def _work(
     role: Worker | CentralActor | CentralLearner
     with ExitStack() as stack:
         if task == LEARNER:
-            role = CentralLearner(algorithm, networks, rng, frame_stack, stores.open_conveyor)
+            role = CentralLearner(kit, stores.open_conveyor)
         else:
             with turns.take(), pulse.limit(BUILDING, settings.stall_timeout), _ending_the_run():
-                envs = make_batch(settings.env, settings.envs_per_worker)
+                context, seed = Context(task.number, settings.workers), int(rng.integers(2**31))
+                envs = make_batch(settings.env, settings.envs_per_worker, False, context, seed)
                 watched = Watched(envs, pulse.limit(STEPPING, settings.hang_timeout), on_progress)
                 stack.enter_context(closing(watched))
-                if envs.spaces != assignment.spaces:
+                if envs.policies != assignment.policies:
                     raise RunError(
                         f"environment {settings.env.name}: its copies differ in their spaces."
                     )
-                explorer = Explorer(task.number, algorithm, networks, watched, rng.spawn(1)[0])
+                explorer = Explorer(task.number, kit, watched)
             if settings.central:
                 connect = partial(stores.open_conveyor, guard=member.guard(stores))
-                role = CentralActor(explorer, networks, connect)
+                role = CentralActor(explorer, kit, connect)
             else:
-                role = Worker(explorer, algorithm, networks, rng, frame_stack)
+                role = Worker(explorer, kit)
         member.take_part(stores, _ending_the_run()(role.train))
 
 
@@ -135,29 +137,31 @@ def _check_expectations(site: Site, settings: Settings) -> None:
     """Every task may be given the master's flags, but not those of another run."""
     for flag, given in site.expected.items():
         actual = getattr(settings, flag).name
-        if actual != (resolve_name(given).name if flag == "env" else given):
+        if actual != given and not (flag == "env" and _means(given, settings.env)):
             raise InputError(
                 f"this task was started with --{flag} {given}, but its cluster is training with "
                 f"{actual}: it belongs to another run."
             )
 
 
-class Watched(EnvBatch):
+def _means(name: str, env: EnvSettings) -> bool:
+    """Whether a user's spelling stands for this environment."""
+    source = local_source(env.model_copy(update={"name": name}))
+    return source.name == env.name if source else fold(env.name).startswith(fold(name))
+
+
+class Watched(BatchWrapper):
     """A batch whose steps have a time limit, which each copy's progress renews."""
 
     def __init__(self, envs: EnvBatch, limit: Limit, on_progress: Callable[[], None]) -> None:
-        self.spaces, self.size = envs.spaces, envs.size
-        self._envs = envs
+        super().__init__(envs)
         self._limit = limit
         envs.on_progress = on_progress
 
-    def reset(self, seeds: Sequence[int]) -> Observations:
-        return self._envs.reset(seeds)
-
-    def step(self, actions: np.ndarray) -> Step:
+    def step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
         with self._limit:
-            return self._envs.step(actions)
+            return self.inner.step(actions)
 
     def close(self) -> None:
         with self._limit:
-            self._envs.close()
+            self.inner.close()

@@ -1,21 +1,26 @@
 """Whether a run's rollouts and replay fit."""
 
 from pathlib import Path
+from statistics import fmean
 
 import psutil
 
 from asyncrl.config.settings import Settings
 from asyncrl.distributed.cluster import Task
-from asyncrl.envs.spaces import Spaces
+from asyncrl.envs.policies import Policies
 from asyncrl.errors import InputError
 
 _BYTES_BESIDE_THE_OBSERVATION = 32
 
 
-def check_memory(settings: Settings, spaces: Spaces, frame_stack: int, tasks: list[Task]) -> None:
+def check_memory(
+    settings: Settings, policies: Policies, frame_stack: int, tasks: list[Task]
+) -> None:
     """Refuse rollouts or a replay that cannot work with these of the run's tasks on this host."""
-    observation = sum(part.nbytes for part in spaces.allocate(1).values())
-    rollouts = settings.workers * settings.envs_per_worker * settings.algo.rollout_length
+    rows = [spaces for spaces in policies.values() for _ in range(spaces.width)]
+    observation = fmean(sum(x.nbytes for x in spaces.allocate(1).values()) for spaces in rows)
+    length = settings.algo.rollout_length
+    rollouts = settings.workers * settings.envs_per_worker * len(rows) * length
     jobs = [task.job for task in tasks]
     available, share = _available_memory(), jobs.count("worker") / settings.workers
     queued = jobs.count("learner") * (1 + settings.queue_size / settings.workers)
@@ -27,14 +32,19 @@ def check_memory(settings: Settings, spaces: Spaces, frame_stack: int, tasks: li
     if settings.replay.name == "none":
         return
     capacity = settings.replay.capacity
-    if capacity < rollouts:
+    count, least = ("two rollouts", 2 * rollouts) if settings.burn_in else ("one rollout", rollouts)
+    if capacity < least:
         raise InputError(
-            f"replay.capacity is {capacity:,}, too small for one rollout of each worker "
-            f"({rollouts:,} transitions)."
+            f"replay.capacity is {capacity:,}, too small for {count} of each worker "
+            f"({least:,} transitions)."
         )
     share = jobs.count("learner") if settings.central else share
     # At most an action and two outputs of the policy, for each choice or dimension.
-    rest = _BYTES_BESIDE_THE_OBSERVATION + (12 if spaces.continuous else 4) * spaces.action_size
+    rest = fmean((12 if spaces.continuous else 4) * spaces.action_size for spaces in rows)
+    rest += (
+        _BYTES_BESIDE_THE_OBSERVATION
+        + 16 * settings.network.lstm * settings.network.lstm_units / length
+    )
     needed = share * capacity * (observation // frame_stack + rest)
     if needed > available:
         raise InputError(

@@ -11,10 +11,14 @@ from asyncrl.config.files import check_readable, read_config
 from asyncrl.config.layers import merge, to_layer
 from asyncrl.config.presets import PRESETS, Layer
 from asyncrl.config.settings import EnvSettings, Settings
-from asyncrl.envs.factory import Problem, inspect_env
+from asyncrl.envs.factory import Context
+from asyncrl.envs.policies import agents_in, check_same
+from asyncrl.envs.portable.sources import EDITOR
+from asyncrl.envs.problem import Problem, inspect_env
 from asyncrl.errors import InputError
+from asyncrl.imports import is_path
 from asyncrl.runs import directory
-from asyncrl.runs.checkpoint import Checkpoint, History
+from asyncrl.runs.checkpoint import Checkpoint, History, read_checkpoint
 from asyncrl.training import continuation
 from asyncrl.training.assignment import Assignment
 from asyncrl.training.memory import check_memory
@@ -29,6 +33,8 @@ class Plan:
     problem: Problem
     restored: Checkpoint | None
     placement: Placement
+    donor: Checkpoint | None = None
+    """Whose weights a new run starts from."""
 
     @property
     def start(self) -> History:
@@ -36,7 +42,9 @@ class Plan:
 
     @property
     def assignment(self) -> Assignment:
-        return Assignment(self.settings, self.problem.spaces, self.problem.frame_stack, self.start)
+        return Assignment(
+            self.settings, self.problem.policies, self.problem.frame_stack, self.start
+        )
 
 
 def make_plan(
@@ -50,23 +58,42 @@ def make_plan(
         given = continuation.resumed(saved, given)
         if restored is not None:  # Now, or the other algorithm would stumble over this one's keys.
             continuation.check_unchanged(restored.settings, given, ("algo.name",))
+    donor = read_checkpoint(request.init_from) if request.init_from and not restored else None
+    given = merge(given, _family(given, signals))
     explicit = resolve.check(given)
     given = merge(given, _workers(request, placement, explicit), _topology(placement, explicit))
 
-    problem = inspect_apart(explicit, signals)
-    settings = resolve.resolve(merge(given, {"env": problem.settings}), problem.traits)
+    problem = inspect_apart(
+        explicit.model_copy(update={"workers": resolve.workers_of(given)}), signals
+    )
+    given = merge(problem.defaults, given, {"env": problem.settings})
+    settings = resolve.resolve(given, problem.traits, agents_in(problem.policies))
+    if settings.env.name == EDITOR and settings.workers * settings.envs_per_worker > 1:
+        raise InputError(f"{EDITOR} is one environment, for one worker. Build the scene for more.")
     if found is not None and request.resume is None:
         continuation.check_same_run(found, saved, settings)
     if restored is not None:
         continuation.check_unchanged(restored.settings, settings.model_dump())
-        if restored.spaces != problem.spaces:
-            raise InputError(
-                f"the run has {restored.spaces.describe()}, but {settings.env.name} now has "
-                f"{problem.spaces.describe()}, or other bounds."
-            )
+        check_same(restored.policies, problem.policies, "the run has", f"{settings.env.name} now")
     check_readable(settings.model_dump(), f"the run's {directory.CONFIG}")
-    check_memory(settings, problem.spaces, problem.frame_stack, placement.members_here(settings))
-    return Plan(settings, problem, restored, placement)
+    check_memory(settings, problem.policies, problem.frame_stack, placement.members_here(settings))
+    return Plan(settings, problem, restored, placement, donor)
+
+
+def _family(given: Layer, signals: StopSignals) -> Layer:
+    """Whose preset the user's own algorithm takes. It imports TensorFlow, so ask a child."""
+    algo = given.get("algo", {})
+    if not is_path(algo.get("name")):
+        return {}
+    name = algo["name"]
+    return {"algo": {"like": signals.call_apart(partial(_like, name), f"importing {name}", 600)}}
+
+
+def _like(path: str) -> str | None:
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    from asyncrl.algorithms.lineup import own_algorithm
+
+    return own_algorithm(path).like
 
 
 def _workers(request: Request, placement: Placement, explicit: Settings) -> Layer:
@@ -84,7 +111,7 @@ def _topology(placement: Placement, explicit: Settings) -> Layer:
     if placement.cluster is None or placement.cluster.tasks("learner"):
         return {}
     name = explicit.algo.name
-    if explicit.central or "workers" not in PRESETS[name].topologies:
+    if explicit.central or "workers" not in PRESETS[explicit.algo.family].topologies:
         raise InputError(
             f"{name} in the central topology needs a learner. Add one to the cluster's spec, as in "
             '"learner": ["a:2224"].'
@@ -93,11 +120,11 @@ def _topology(placement: Placement, explicit: Settings) -> Layer:
 
 
 def inspect_apart(settings: Settings, signals: StopSignals) -> Problem:
-    inspect = partial(_inspect, settings.env)
+    inspect = partial(_inspect, settings.env, Context(0, settings.workers))
     return signals.call_apart(inspect, f"building {settings.env.name}", settings.stall_timeout)
 
 
-def _inspect(settings: EnvSettings) -> Problem:
+def _inspect(settings: EnvSettings, context: Context) -> Problem:
     # Standard output may be carrying the settings of a dry run.
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    return inspect_env(settings)
+    return inspect_env(settings, context)

@@ -1,7 +1,9 @@
 """A run's two checkpoints: the latest, which is also kept in memory, and the best."""
 
 from pathlib import Path
+from typing import Any
 
+from asyncrl.algorithms.lineup import Lineup
 from asyncrl.distributed.state import SharedState
 from asyncrl.errors import InputError
 from asyncrl.networks.local import LocalNetworks
@@ -15,26 +17,27 @@ from asyncrl.training.saving import Saver
 
 
 class Records:
-    def __init__(self, run: Path, plan: Plan, networks: LocalNetworks, display: Display) -> None:
+    def __init__(
+        self, run: Path, plan: Plan, lineup: Lineup, networks: LocalNetworks, display: Display
+    ) -> None:
         self.saver = Saver(run, display)
         self.best_score = _score_of(run / BEST, display)
         self._plan = plan
         self._networks = networks
-        if plan.restored is None:
-            self.save_latest(snapshots.initial_state(networks), [], [], last_chance=True)
-        else:
+        self._filters = lineup.filters
+        if plan.restored is not None:
             self.latest = plan.restored
+        elif plan.donor is not None:
+            self.save_latest(snapshots.warm_state(plan.donor, lineup, networks), {}, True)
+        else:
+            self.save_latest(snapshots.initial_state(lineup, networks), {}, True)
 
-    def save_latest(
-        self, state: SharedState, recent: list[float], leading: list[float], last_chance: bool
-    ) -> None:
-        self.latest = self._checkpoint(state, recent, leading, None)
+    def save_latest(self, state: SharedState, scores: dict[str, Any], last_chance: bool) -> None:
+        self.latest = self._checkpoint(state, scores, None)
         self.saver.save_latest(self.latest, last_chance)
 
-    def save_best(
-        self, state: SharedState, recent: list[float], leading: list[float], score: float | None
-    ) -> None:
-        if self.saver.save_best(self._checkpoint(state, recent, leading, score)):
+    def save_best(self, state: SharedState, scores: dict[str, Any], score: float | None) -> None:
+        if self.saver.save_best(self._checkpoint(state, scores, score)):
             self.best_score = score
 
     def fill_in_best(self) -> None:
@@ -43,7 +46,7 @@ class Records:
             self.saver.save_best(self.latest)
 
     def _checkpoint(
-        self, state: SharedState, recent: list[float], leading: list[float], best: float | None
+        self, state: SharedState, scores: dict[str, Any], best: float | None
     ) -> Checkpoint:
         plan = self._plan
         history = History(
@@ -53,12 +56,12 @@ class Records:
             target_step=state.target_step,
             seconds=state.seconds,
             progress=Budget(plan.settings, plan.start).progress(state.steps, state.seconds),
-            recent_scores=recent,
-            leading_scores=leading,
             best_score=best,
+            **scores,
         )
         arrays = snapshots.named_arrays(state, self._networks.layouts)
-        return Checkpoint(plan.settings, plan.problem.spaces, history, arrays)
+        filters = self._filters.split(state.filters)
+        return Checkpoint(plan.settings, plan.problem.policies, history, arrays, filters)
 
 
 def _score_of(best: Path, display: Display) -> float | None:

@@ -13,8 +13,8 @@ class Report(TypedDict):
     task: str
     exploration: float | None
     """How much a worker explores in the end."""
-    episodes: list[tuple[int, float, int]]
-    """The run's step count at the end of each, its raw score and its length."""
+    episodes: list[tuple[int, float, int, str]]
+    """The run's step count at the end of each, its raw score, its length and its policy."""
     staleness: list[int]
     statistics: dict[str, float]
     resting: bool
@@ -30,7 +30,7 @@ class Reporter:
         statistics: Mapping[str, Any],
     ) -> None:
         """`statistics` is looked at anew for each report."""
-        self.episodes: list[tuple[int, float, int]] = []
+        self.episodes: list[tuple[int, float, int, str]] = []
         self.staleness: list[int] = []
         self._send = send
         self._task = task

@@ -1,6 +1,6 @@
 """What goes into a run and what comes out, for the command and the Python API alike."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ class Request:
     config: Path | None = None
     out: Path | None = None
     resume: Path | None = None
+    init_from: Path | None = None
     allow_open_ports: bool = False
     cluster: Path | None = None
     task: str | None = None
@@ -33,6 +34,8 @@ class Run:
     """The mean raw score of the last 100 episodes."""
     stopped_by: str
     """The setting whose limit was met, such as "steps", or a signal's name."""
+    policy_return_means: dict[str, float] = field(default_factory=dict)
+    """Each policy's own, if there are several."""
 
     @property
     def checkpoint(self) -> Path:

@@ -2,10 +2,14 @@
 
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable
+from pathlib import Path
 from statistics import fmean
+from typing import Any
 
+from asyncrl.envs.policies import SOLE, qualified
 from asyncrl.runs.checkpoint import History
 from asyncrl.training.reports import Report
+from asyncrl.training.request import Run
 
 WINDOW = 100
 
@@ -15,6 +19,9 @@ class Scoreboard:
         self.recent_scores = deque(start.recent_scores, WINDOW)
         self._lengths: deque[int] = deque(maxlen=WINDOW)
         self._by_exploration: dict[float, deque[float]] = defaultdict(lambda: deque(maxlen=WINDOW))
+        self._by_policy: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=WINDOW))
+        for policy, scores in start.policy_scores.items():
+            self._by_policy[policy] += scores
         self._restored = start.leading_scores
         self._exploration: dict[str, float] = {}
         self._levels_with_news: set[float] = set()
@@ -30,7 +37,9 @@ class Scoreboard:
             self._staleness += report["staleness"]
             for name, value in report["statistics"].items():
                 self._statistics[name].append(value)
-        for _, score, length, exploration in sorted(episodes, key=lambda episode: episode[0]):
+        for _, score, length, policy, exploration in sorted(episodes, key=lambda x: x[0]):
+            if policy != SOLE:
+                self._by_policy[policy].append(score)
             self.recent_scores.append(score)
             self._lengths.append(length)
             self._by_exploration[exploration].append(score)
@@ -39,6 +48,18 @@ class Scoreboard:
     def leading_scores(self, lost: Collection[str] = ()) -> list[float]:
         """The latest scores of the least exploring workers, leaving out those that are lost."""
         return [*self._restored, *self._by_exploration[self._least_exploration(lost)]][-WINDOW:]
+
+    def remembered(self, lost: Collection[str] = ()) -> dict[str, Any]:
+        """Its part of a checkpoint's `History`."""
+        return {
+            "recent_scores": list(self.recent_scores),
+            "leading_scores": self.leading_scores(lost),
+            "policy_scores": {name: list(scores) for name, scores in self._by_policy.items()},
+        }
+
+    def policy_means(self) -> dict[str, float]:
+        """Empty if there is only one policy."""
+        return {name: fmean(scores) for name, scores in sorted(self._by_policy.items()) if scores}
 
     def take_news(self, lost: Collection[str] = ()) -> bool:
         """Whether those workers have finished an episode since the last call."""
@@ -54,6 +75,7 @@ class Scoreboard:
         """Means over the latest episodes, and over the updates since the last call."""
         figures = {
             "return_mean": mean(self.recent_scores),
+            **{qualified(name, "return_mean"): x for name, x in self.policy_means().items()},
             "length_mean": mean(self._lengths),
             "staleness": mean(self._staleness),
             "staleness_max": max(self._staleness, default=None),
@@ -66,3 +88,8 @@ class Scoreboard:
 
 def mean(values: Collection[float]) -> float | None:
     return fmean(values) if values else None
+
+
+def outcome_of(run: Path, saved: History, stopped_by: str) -> Run:
+    score, each = mean(saved.recent_scores), Scoreboard(saved).policy_means()
+    return Run(run, saved.steps, saved.episodes, score, stopped_by, each)

@@ -1,9 +1,14 @@
 """Between the parameter store's flat vectors and a checkpoint's named arrays."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from asyncrl.algorithms.lineup import Lineup
 from asyncrl.distributed.state import TARGET, VECTORS, GroupState, SharedState
+from asyncrl.envs.policies import SOLE, qualified, unqualified
 from asyncrl.errors import InputError, RunError
+from asyncrl.networks.filters import RETURNS
 from asyncrl.networks.layout import Layout
 from asyncrl.networks.local import LocalNetworks
 from asyncrl.runs.checkpoint import Arrays, Checkpoint
@@ -12,30 +17,70 @@ _MOST_WEIGHTS = 100_000_000
 """A snapshot is up to four vectors of 4-byte numbers, and a message holds 2 GB."""
 
 
-def initial_state(networks: LocalNetworks) -> SharedState:
+def initial_state(lineup: Lineup, networks: LocalNetworks) -> SharedState:
+    return _new_state(lineup, networks, networks.initial_weights, np.zeros(lineup.filters.size))
+
+
+def warm_state(donor: Checkpoint, lineup: Lineup, networks: LocalNetworks) -> SharedState:
+    """A new run's, with another's weights and filters. One policy's may start several."""
+
+    def lender(policy: str) -> str:
+        if policy not in donor.policies and SOLE not in donor.policies:
+            raise InputError(f"it has the policies {', '.join(donor.policies)}, not {policy}.")
+        return policy if policy in donor.policies else SOLE
+
+    def weights(name: str) -> np.ndarray:
+        policy, group = unqualified(name)
+        arrays = donor.named(qualified(lender(policy), group), "weights")
+        if not arrays:
+            algorithms = f"{donor.settings.algo.name}, which do not fit {lineup.settings.algo.name}"
+            raise InputError(f"it has the networks of {algorithms}.")
+        return networks.layouts[name].join(arrays)
+
+    try:
+        filters = {}
+        for name, shape in lineup.filters.shapes.items():
+            policy, own = name.split("/")
+            filters[name] = donor.filters.get(f"{lender(policy)}/{own}", np.zeros(shape))
+        if _sees_filtered(donor.filters) != _sees_filtered(filters):
+            theirs = str(donor.settings.env.normalize_observations).lower()
+            raise InputError(f"its weights need env.normalize_observations={theirs}.")
+        groups = {name: weights(name) for name in networks.layouts}
+        return _new_state(lineup, networks, groups.__getitem__, lineup.filters.join(filters))
+    except InputError as error:
+        raise InputError(f"--init-from: {error}") from None
+
+
+def _sees_filtered(filters: dict[str, np.ndarray]) -> bool:
+    return any(not name.endswith(RETURNS) for name in filters)
+
+
+def _new_state(
+    lineup: Lineup,
+    networks: LocalNetworks,
+    weights_of: Callable[[str], np.ndarray],
+    filters: np.ndarray,
+) -> SharedState:
     size = sum(layout.size for layout in networks.layouts.values())
     if size > _MOST_WEIGHTS:
         raise InputError(f"the network has {size:,} weights; the limit is {_MOST_WEIGHTS:,}.")
     groups = {}
     for group in networks.online:
-        weights = networks.initial_weights(group)
+        weights = weights_of(group)
         vectors = {name: np.zeros_like(weights) for name in VECTORS} | {"weights": weights}
-        groups[group] = GroupState(
-            vectors | ({TARGET: weights} if group in networks.targets else {})
-        )
-    return SharedState(groups)
+        groups[group] = GroupState(vectors | ({TARGET: weights} if group in lineup.targets else {}))
+    return SharedState(groups, filters=filters)
 
 
-def restored_state(checkpoint: Checkpoint, networks: LocalNetworks) -> SharedState:
+def restored_state(checkpoint: Checkpoint, lineup: Lineup, networks: LocalNetworks) -> SharedState:
     history = checkpoint.history
     groups = {}
     for group, layout in networks.layouts.items():
-        roles = (*VECTORS, TARGET) if group in networks.targets else VECTORS
+        roles = (*VECTORS, TARGET) if group in lineup.targets else VECTORS
         vectors = {role: layout.join(checkpoint.named(group, role)) for role in roles}
         groups[group] = GroupState(vectors, history.updates.get(group, 0))
-    return SharedState(
-        groups, history.steps, history.episodes, history.target_step, history.seconds
-    )
+    counters = (history.steps, history.episodes, history.target_step, history.seconds)
+    return SharedState(groups, *counters, lineup.filters.join(checkpoint.filters))
 
 
 def named_arrays(state: SharedState, layouts: dict[str, Layout]) -> Arrays:

@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager
 from typing import Any
 
-from asyncrl.algorithms.base import Algorithm
+from asyncrl.algorithms.lineup import Lineup
 from asyncrl.distributed.cluster import LEARNER, Cluster, Task
 from asyncrl.distributed.conveyor import Conveyor
 from asyncrl.distributed.remote import UNGUARDED, Remote
@@ -16,9 +16,9 @@ _SLOWEST_WEIGHTS_A_SECOND = 100_000
 
 
 class Stores:
-    def __init__(self, cluster: Cluster, algorithm: Algorithm, networks: LocalNetworks) -> None:
+    def __init__(self, cluster: Cluster, lineup: Lineup, networks: LocalNetworks) -> None:
         self._cluster = cluster
-        self._algorithm = algorithm
+        self._lineup = lineup
         self._sizes = {group: layout.size for group, layout in networks.layouts.items()}
         self.call_seconds = _LATENCY_SECONDS + sum(self._sizes.values()) / _SLOWEST_WEIGHTS_A_SECOND
         """A call that takes longer has failed."""
@@ -27,18 +27,19 @@ class Stores:
         self, through: Task, epoch: str, guard: AbstractContextManager[Any] = UNGUARDED
     ) -> ParameterStore:
         """In a session on `through`'s server: a worker's own, or for the master a `ps`'s."""
-        servers, algorithm = self._cluster.tasks("ps"), self._algorithm
+        servers, lineup = self._cluster.tasks("ps"), self._lineup
         return ParameterStore(
             Remote(open_session(self._cluster, through, servers, self.call_seconds), guard),
             [task.device for task in servers],
             epoch,
             self._sizes,
-            algorithm.targets,
-            algorithm.settings.optimizer,
+            lineup.targets,
+            lineup.settings.optimizer,
+            lineup.filters.size,
         )
 
     def open_conveyor(self, epoch: str, guard: AbstractContextManager[Any] = UNGUARDED) -> Conveyor:
         """Every actor may have seen room at once, so the queue has a place more for each."""
-        settings = self._algorithm.settings
+        settings = self._lineup.settings
         session = open_session(self._cluster, LEARNER, [], self.call_seconds)
         return Conveyor(Remote(session, guard), epoch, settings.queue_size + settings.workers)

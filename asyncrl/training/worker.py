@@ -2,13 +2,11 @@
 
 import numpy as np
 
-from asyncrl.algorithms.base import Algorithm
 from asyncrl.distributed.cluster import Task
 from asyncrl.distributed.store import ParameterStore
-from asyncrl.networks.local import LocalNetworks
 from asyncrl.training.budget import Budget
-from asyncrl.training.experience import make_experience
-from asyncrl.training.explorer import Explorer
+from asyncrl.training.explorer import Explorer, steps_in
+from asyncrl.training.kit import Kit
 from asyncrl.training.learning import Learner
 from asyncrl.training.replica import Replica
 from asyncrl.training.reports import Reporter
@@ -21,37 +19,33 @@ def task_rng(seed: int, task: Task, first_step: int) -> np.random.Generator:
 
 
 class Worker:
-    def __init__(
-        self,
-        explorer: Explorer,
-        algorithm: Algorithm,
-        networks: LocalNetworks,
-        rng: np.random.Generator,
-        frame_stack: int,
-    ) -> None:
-        experience = make_experience(algorithm.settings, algorithm.n_step, frame_stack, rng)
+    def __init__(self, explorer: Explorer, kit: Kit) -> None:
         self._explorer = explorer
-        self._algorithm = algorithm
-        self._networks = networks
-        self._learner = Learner(algorithm, networks, experience, rng)
+        self._kit = kit
+        self._learner = Learner(kit)
 
     def train(self, store: ParameterStore, budget: Budget) -> None:
         """Act, learn and report until a limit is met, or the master says stop or is gone."""
         task, exploration = str(Task("worker", self._explorer.number)), self._explorer.exploration
         reporter = Reporter(store.report, task, exploration, self._learner.statistics)
-        networks, period = self._networks, self._algorithm.target_sync_steps
+        networks, period = self._kit.networks, self._kit.lineup.first.target_sync_steps
         replica = Replica(store, networks, list(networks.online), period)
+        self._kit.filters.exchange(store)
         while not budget.holds_workers(replica.status):
-            self._iterate(replica, budget, reporter)
+            self._iterate(store, replica, budget, reporter)
             reporter.report_if_due()
+        self._kit.filters.exchange(store)
         reporter.report(resting=True)
 
-    def _iterate(self, replica: Replica, budget: Budget, reporter: Reporter) -> None:
+    def _iterate(
+        self, store: ParameterStore, replica: Replica, budget: Budget, reporter: Reporter
+    ) -> None:
         status = replica.status
         progress = budget.progress(status.steps, status.seconds)
-        rollout, episodes = self._explorer.unroll(status.steps, status.updates, progress)
-        uncounted = (int(rollout.trajectory.valid.sum()), len(episodes))
-        for group, gradient, rate in self._learner.updates(rollout, progress):
+        rollouts, episodes = self._explorer.unroll(status.steps, status.updates, progress)
+        self._kit.filters.exchange_if_due(store)
+        uncounted = (steps_in(rollouts), len(episodes))
+        for group, gradient, rate in self._learner.updates(rollouts, progress):
             assert gradient is not None
             reporter.staleness.append(replica.push(group, gradient, rate, *uncounted))
             uncounted = (0, 0)

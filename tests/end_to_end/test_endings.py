@@ -195,6 +195,6 @@ def test_the_best_checkpoint_outlasts_a_collapse_into_endless_episodes(shell):
 
 
 def test_a_run_that_fails_before_its_first_step_frees_its_directory(shell):
-    run = shell.run(f"{FAULTY} --set env.kwargs.fault=old-api --set env.kwargs.after=1", 1)
+    run = shell.run(f"{FAULTY} --set env.kwargs.fault=short-step --set env.kwargs.after=1", 1)
     assert "step() should return" in run.err
     assert not (shell.folder / "run").exists()

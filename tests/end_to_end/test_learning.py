@@ -5,6 +5,7 @@ import shlex
 import pytest
 
 import asyncrl
+from tests.support.acting import TOYS
 
 REQUIRED = {"step", "time", "episodes", "updates", "return_mean", "steps_per_s", "workers"}
 
@@ -31,9 +32,7 @@ def test_a3c_solves_cartpole_and_the_printed_command_plays_it(shell):
     assert (folder / "best_model.mp4").read_bytes()[4:8] == b"ftyp"
 
 
-@pytest.mark.parametrize(
-    "algo", ["dqn", "dqn --set network.noisy=factorised", "apex", "acer", "impala", "ppo"]
-)
+@pytest.mark.parametrize("algo", ["dqn", "apex", "acer", "impala", "ppo"])
 def test_cartpole_is_learned(shell, algo):
     run = shell.run(
         f"asyncrl-train --env CartPole --algo {algo} --workers 2 --stop-at-return 200 --out run"
@@ -43,11 +42,21 @@ def test_cartpole_is_learned(shell, algo):
     assert asyncrl.evaluate(best, episodes=20).mean >= 100  # Random play: 22.
 
 
-@pytest.mark.parametrize("algo", ["ddpg", "td3", "sac"])
-def test_pendulum_is_learned(shell, algo):
-    shell.run(f"asyncrl-train --env Pendulum --algo {algo} --workers 2 --steps 16k --out run")
-    best = shell.folder / "run/best_model.h5"
-    assert asyncrl.evaluate(best, episodes=20).mean >= -700  # Random play: -1,200.
+@pytest.mark.parametrize(
+    "algo",
+    [
+        "ddpg",
+        "td3",
+        "sac",
+        "dqn --set network.noisy=factorised --set env.kwargs.discrete=true",
+    ],
+)
+def test_steering_is_learned(shell, algo):
+    shell.run(
+        f"asyncrl-train --env {TOYS}:Homing --algo {algo} --workers 2 --steps 4k --out run "
+        "--set replay.warmup=500 --set replay.ratio=16 --set replay.batch_size=64"
+    )
+    assert asyncrl.evaluate(shell.folder / "run", episodes=20, trust=True).mean >= -0.5  # Idle: -1.
 
 
 def test_an_untrained_agent_fails_those_tests(shell):

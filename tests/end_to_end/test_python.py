@@ -6,6 +6,7 @@ import pytest
 import asyncrl
 from tests.support.commands import ROOT, wait_for
 from tests.support.in_process import TOYS, Rig
+from tests.support.toy_envs import Counter
 
 
 def test_training_from_a_process_that_has_used_tensorflow(tmp_path, capsys):
@@ -34,7 +35,7 @@ def test_training_from_a_process_that_has_used_tensorflow(tmp_path, capsys):
             asyncrl.InputError,
             "config.yaml is larger",
         ),
-        ({"env": dict}, asyncrl.InputError, "import path"),
+        ({"env": Counter()}, asyncrl.InputError, "pass a function that makes one"),
         ({"env": f"{TOYS}:unbuildable"}, asyncrl.RunError, "no licence server"),
     ],
 )

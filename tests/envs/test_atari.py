@@ -3,6 +3,7 @@ import pytest
 
 from asyncrl.config.settings import EnvSettings
 from asyncrl.envs.factory import make_batch
+from asyncrl.envs.policies import SOLE
 
 
 def play(name, seed=3, render=False, steps=3000, **settings):
@@ -11,7 +12,7 @@ def play(name, seed=3, render=False, steps=3000, **settings):
     game.reset([seed])
     rng = np.random.default_rng(0)
     for _ in range(steps):
-        step = game.step(rng.integers(game.spaces.action_size, size=1))
+        step = game.step({SOLE: rng.integers(game.policies[SOLE].action_size, size=1)})[SOLE]
         yield step, game.render()
         if step.terminated[0] or step.truncated[0]:
             return
@@ -50,4 +51,4 @@ def test_an_unknown_action_is_refused_before_it_hangs_the_emulator():
     game = make_batch(EnvSettings(name="Breakout"), 1)
     game.reset([0])
     with pytest.raises(ValueError, match="outside Discrete"):
-        game.step(np.array([4]))
+        game.step({SOLE: np.array([4])})

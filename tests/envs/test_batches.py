@@ -3,17 +3,14 @@ import pytest
 
 from asyncrl.config.settings import EnvSettings
 from asyncrl.envs.batch import Step
-from asyncrl.envs.factory import make_batch
+from asyncrl.envs.policies import SOLE
 from asyncrl.envs.scoring import ScoreKeeper, shape
 from asyncrl.errors import RunError
-
-TOYS = "tests.support.toy_envs"
+from tests.support.acting import TOYS, Sole, started
 
 
 def batch(name, size=1, limit=None, **kwargs):
-    envs = make_batch(EnvSettings(name=name, kwargs=kwargs, max_episode_steps=limit), size)
-    envs.reset(range(size))
-    return envs
+    return Sole(started(name, size, kwargs=kwargs, max_episode_steps=limit))
 
 
 @pytest.mark.parametrize(
@@ -22,13 +19,13 @@ def batch(name, size=1, limit=None, **kwargs):
     ids=["reset at once", "reset in a step of its own"],
 )
 def test_six_episodes_of_five_steps_are_thirty_transitions(envs, steps):
-    envs, scores = batch(*envs), ScoreKeeper(2)
+    envs, scores = batch(*envs), ScoreKeeper(2, SOLE)
     episodes, transitions = [], 0
     for t in range(steps):
         step = envs.step(np.full(2, t % 2))
         episodes += scores.record(step)
         transitions += step.valid.sum()
-    assert (episodes, transitions) == ([(5.0, 5)] * 6, 30)
+    assert (episodes, transitions) == ([(5.0, 5, SOLE)] * 6, 30)
 
 
 def test_the_final_observation_survives_the_reset():
@@ -44,7 +41,7 @@ def test_terminated_wins_over_truncated():
 
 def test_native_cartpole_is_cartpole():
     native, single = batch("CartPole", 2), batch("CartPole")
-    single._envs[0].unwrapped.state = native._envs.state[:, 0].copy()
+    single.envs._simulations[0]._env.unwrapped.state = native.envs._envs.state[:, 0].copy()
     while True:
         ours, theirs = native.step(np.ones(2, int)), single.step(np.ones(1, int))
         assert (ours.rewards[0], ours.terminated[0]) == (theirs.rewards[0], theirs.terminated[0])
@@ -52,7 +49,7 @@ def test_native_cartpole_is_cartpole():
             break
         first, second = (step.observations["observation"][0] for step in (ours, theirs))
         np.testing.assert_allclose(first, second, rtol=1e-6)
-    assert native.spaces == single.spaces
+    assert native.envs.policies == single.envs.policies
 
 
 @pytest.mark.parametrize(
@@ -63,7 +60,7 @@ def test_native_cartpole_is_cartpole():
         ("no-reward", "reward should be one number, not None"),
         ("nan-observation", "observation holds NaN"),
         ("wrong-shape", r"shape \(\), not \(1,\)"),
-        ("old-api", "step.. should return"),
+        ("short-step", "step.. should return"),
     ],
 )
 def test_a_broken_environment_is_named(fault, message):
@@ -80,8 +77,8 @@ def test_three_lives_are_three_endings_for_the_learner_and_one_game_for_people()
     ]
     seen = [shape(step, EnvSettings(name="E", clip_rewards=True)) for step in game]
     assert [(step.rewards[0], step.terminated[0]) for step in seen] == [(1, True)] * 3
-    scores = ScoreKeeper(1)
-    assert [scores.record(step) for step in game] == [[], [], [(45.0, 3)]]
+    scores = ScoreKeeper(1, SOLE)
+    assert [scores.record(step) for step in game] == [[], [], [(45.0, 3, SOLE)]]
     plain = shape(game[0], EnvSettings(name="E", end_on_life_loss=False, reward_scale=0.5))
     assert (plain.rewards[0], plain.terminated[0]) == (2.5, False)
 

@@ -3,10 +3,14 @@ import pickle
 
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Text, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Text, Tuple
 
-from asyncrl.envs.space_json import canonical, spaces_from_json, spaces_to_json
-from asyncrl.envs.spaces import Part, Spaces
+from asyncrl.envs.intake import Intake, Misfit
+from asyncrl.envs.parts import Part
+from asyncrl.envs.policies import SOLE
+from asyncrl.envs.portable.space_codec import encode
+from asyncrl.envs.space_json import decode_spaces, policies_from_json, policies_to_json
+from asyncrl.envs.spaces import Spaces
 from asyncrl.errors import InputError
 
 BIG = np.finfo(np.float32).max
@@ -16,8 +20,15 @@ def to_env(space, actions):
     return Spaces(Discrete(1), space).to_env_actions(np.array(actions))
 
 
-def test_discrete_actions_keep_their_offset():
+def canonical(observation, action):
+    return decode_spaces(encode(observation, "observation"), encode(action, "action"))
+
+
+def test_discrete_actions_keep_their_offset_and_shape():
     assert to_env(Discrete(3, start=-1), [0, 2]) == [-1, 1]
+    assert to_env(MultiDiscrete([[2], [3]], start=[[5], [-1]]), [[1, 0]]).tolist() == [[[6], [-1]]]
+    flags = to_env(MultiBinary([1, 2]), [[0, 1]])
+    assert (flags.tolist(), flags.dtype) == ([[[0, 1]]], np.int8)
 
 
 def test_each_bounded_dimension_is_scaled_and_the_rest_only_clipped():
@@ -54,18 +65,49 @@ def test_what_counts_as_an_image(shape, dtype, axes):
 
 def test_nested_observations_are_written_part_by_part():
     spaces = Spaces(Dict(b=Tuple([Discrete(3), Box(0, 9, (2,))]), a=Discrete(2)), Discrete(2))
-    batch = spaces.allocate(1)
-    spaces.write({"a": 1, "b": (2, [3, 4])}, batch, 0)
-    assert [part.tolist() for part in batch.values()] == [[1], [2], [[3, 4]]]
-    spaces.write({"a": 2, "b": (2, [3, 4])}, batch, 0)
-    with pytest.raises(ValueError, match=r"observation\['a'\] is 2, which is outside"):
-        spaces.check(batch)
+    intake = Intake(spaces, 1, "test")
+    intake.show(0, {"a": 1, "b": (2, [3, 4])}, None)
+    assert [part.tolist() for part in intake.observations.values()] == [[1], [2], [[3, 4]]]
 
 
-@pytest.mark.parametrize("spaces", [(Text(5), Discrete(2)), (Discrete(2), MultiDiscrete([2, 2]))])
-def test_unsupported_spaces_are_named(spaces):
-    with pytest.raises(InputError, match=r"Text|MultiDiscrete"):
-        Spaces(*spaces).traits()
+@pytest.mark.parametrize(
+    ("space", "observation", "message"),
+    [
+        (Dict(a=Discrete(2)), {"a": 2}, r"observation\['a'\] holds 2, which is outside"),
+        (Dict(a=Discrete(2)), {"b": 0}, "'a' is missing"),
+        (Discrete(2), 0.5, "it holds 0.5"),
+        (MultiBinary(2), [0, 2], "holds 2, which is outside"),
+        (MultiDiscrete([2, 5]), [4, 4], "holds 4, which is outside"),
+        (Box(0, 255, (1,), np.uint8), np.array([300]), "it holds 300"),
+        (Tuple([Discrete(2), Discrete(2)]), (1,), r"observation\[1\] does not fit"),
+    ],
+)
+def test_an_observation_that_breaks_its_space_is_named(space, observation, message):
+    intake = Intake(Spaces(space, Discrete(2)), 1, "test")
+    with pytest.raises(Misfit, match=message):
+        intake.show(0, observation, None)
+        intake.check()
+
+
+def test_a_box_that_oversteps_its_bounds_is_named_once(caplog):
+    intake = Intake(Spaces(Box(0, 1, (1,)), Discrete(2)), 1, "Maze")
+    for value in (1, 7, 8):
+        intake.show(0, [value], None)
+        intake.check()
+    [warning] = caplog.messages
+    assert "Maze: observation holds 7, which is outside" in warning
+
+
+@pytest.mark.parametrize(
+    ("spaces", "message"),
+    [
+        ((Dict(orders=Text(5)), Discrete(2)), r"observation\['orders'\] is a Text"),
+        ((Discrete(2), Tuple([Discrete(2)])), "actions should be Box, .* not Tuple"),
+    ],
+)
+def test_unsupported_spaces_are_named(spaces, message):
+    with pytest.raises(InputError, match=message):
+        canonical(*spaces).check_learnable()
 
 
 @pytest.mark.parametrize(
@@ -77,13 +119,16 @@ def test_unsupported_spaces_are_named(spaces):
         Box(-np.inf, np.inf, (2,), np.int64),
         Box(-1, 1, (), np.float64),
         Discrete(3, start=-4),
+        MultiDiscrete([[2, 3]], start=[[-1, 4]]),
+        MultiBinary(3),
+        MultiBinary([2, 3]),
         Dict([("z", Tuple([Discrete(4, start=2), Box(0, 1, (2, 2))])), ("a", Discrete(2))]),
     ],
 )
 def test_spaces_survive_strict_json(space):
-    spaces = Spaces(space, Discrete(2))
-    text = json.dumps(spaces_to_json(spaces), allow_nan=False)
-    assert spaces_from_json(json.loads(text)) == spaces
+    policies = {SOLE: Spaces(space, Discrete(2))}
+    text = json.dumps(policies_to_json(policies), allow_nan=False)
+    assert policies_from_json(json.loads(text)) == policies
     assert len(text) < 500
 
 

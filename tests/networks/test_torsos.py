@@ -1,15 +1,17 @@
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
-from asyncrl.algorithms import make_algorithm
+from asyncrl.algorithms.lineup import make_algorithm
 from asyncrl.backend.framework import keras
 from asyncrl.config import resolve
-from asyncrl.envs.spaces import Part, Spaces
+from asyncrl.envs.intake import Intake
+from asyncrl.envs.parts import Part
+from asyncrl.envs.spaces import Spaces
 from asyncrl.errors import InputError
 from asyncrl.networks.layout import Layout
 from asyncrl.networks.local import LocalNetworks
-from asyncrl.networks.torsos import Image, Vector
+from asyncrl.networks.preparation import Image, Vector
 
 ATARI = Box(0, 255, (4, 84, 84), np.uint8)
 
@@ -38,14 +40,16 @@ def test_the_papers_networks_have_their_sizes(name, size):
         Box(-1, 1, (), np.float64),
         Box(0, 255, (2, 3), np.uint8),
         Dict(eye=Box(-1, 1, (3, 8, 8)), arm=Box(-np.inf, np.inf, (5,)), mode=Discrete(3, start=5)),
+        Tuple([MultiBinary([2, 3]), MultiDiscrete([[2, 3]], start=[[-1, 4]])]),
     ],
     ids=str,
 )
-def test_any_box_gets_a_network_of_modest_size(space):
+def test_any_space_gets_a_network_of_modest_size(space):
     algorithm, networks = build(space)
     networks.load("main", networks.initial_weights("main"))
-    batch = algorithm.spaces.allocate(2)
-    algorithm.spaces.write(space.sample(), batch, 0)
+    intake = Intake(algorithm.spaces, 2, "test")
+    intake.show(0, space.sample(), None)
+    batch = intake.observations
     outputs = networks.trace(lambda x: algorithm.policy(networks.online, x, {}))(batch)
     assert outputs["preferences"].shape == (2, 4)
     assert np.isfinite(outputs["preferences"]).all()
@@ -59,6 +63,8 @@ def test_vectors_are_scaled_where_they_are_bounded():
     assert Vector(part, scale=False)(x).numpy().tolist() == x.tolist()
     one_hot = Vector(Part((), Discrete(3, start=-1)), scale=True)(np.array([0]))
     assert one_hot.numpy().tolist() == [[0, 1, 0]]
+    several = Vector(Part((), MultiDiscrete([2, 3], start=[5, -1])), True)(np.array([[6, -1]]))
+    assert several.numpy().tolist() == [[0, 1, 1, 0, 0]]
 
 
 def test_images_come_out_channels_last_within_0_and_1():

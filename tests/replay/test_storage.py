@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from asyncrl.envs.policies import SOLE
 from asyncrl.replay.storage import SequenceStorage, TransitionStorage
 from asyncrl.rl.exploration import Behaviour
 from asyncrl.training.experience import make_experience
@@ -100,7 +101,7 @@ def test_an_atari_transition_takes_under_eight_kilobytes(algo):
     steps = trajectory(stacks, stacks, np.zeros((2, 4)))
     steps = steps._replace(policy={"preferences": np.zeros((2, 4, 18), np.float32)})
     tracemalloc.start()
-    experience = make_experience(rig.settings, rig.algorithm.n_step, 4, np.random.default_rng(0))
+    experience = make_experience(rig.lineup, SOLE, 4, np.random.default_rng(0))
     list(experience.batches(rollout(steps), 0.0))
     size, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()

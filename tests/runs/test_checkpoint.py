@@ -26,7 +26,7 @@ def path(tmp_path, original):
 
 def test_everything_reads_back(path, original):
     copy = read_checkpoint(path)
-    assert (copy.settings, copy.spaces) == (original.settings, original.spaces)
+    assert (copy.settings, copy.policies) == (original.settings, original.policies)
     assert copy.history == original.history
     np.testing.assert_equal(copy.arrays, original.arrays)
     assert set(copy.arrays["main"]) == {"weights", "target", "first_moment", "second_moment"}

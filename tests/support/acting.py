@@ -1,15 +1,45 @@
+"""Environments and the acting loop, without a network."""
+
 import numpy as np
 
 from asyncrl.config import resolve
 from asyncrl.config.layers import merge, parse_assignment
+from asyncrl.config.settings import EnvSettings
 from asyncrl.envs.factory import make_batch
-from asyncrl.training.acting import Actor
+from asyncrl.envs.policies import SOLE
+from asyncrl.training.acting import Actor, Mind
+
+TOYS, OWN = "tests.support.toy_envs", "tests.support.own_envs"
 
 
-def make_actor(assignments, size, length, policy=None, state=None):
-    """An actor without a network: by default, every action is as good as any other."""
+def started(name, size=1, **settings):
+    envs = make_batch(EnvSettings(name=name, **settings), size)
+    envs.reset(list(range(size)))
+    return envs
+
+
+class Sole:
+    """A batch, as its only policy sees it."""
+
+    def __init__(self, envs):
+        self.envs = envs
+
+    def step(self, actions):
+        return self.envs.step({SOLE: np.asarray(actions)})[SOLE]
+
+
+class SoleActor(Actor):
+    def unroll(self, behaviour):
+        trajectories, episodes = super().unroll(behaviour)
+        return trajectories[SOLE], episodes
+
+
+def make_actor(assignments, size, length, policy=None, state=None, noise=None):
+    """By default, every action is as good as any other."""
     words = f"{assignments} algo.rollout_length={length}".split()
     settings = resolve.check(merge(*map(parse_assignment, words)))
     envs = make_batch(settings.env, size)
-    flat = {"preferences": np.zeros((size, envs.spaces.action_size))}
-    return Actor(envs, policy or (lambda *_: flat), state or {}, settings, np.random.default_rng(0))
+    spaces = envs.policies[SOLE]
+    flat = {"preferences": np.zeros((size * spaces.width, spaces.action_size))}
+    mind = Mind(policy or (lambda *_: flat), state or {}, noise)
+    return SoleActor(envs, {SOLE: mind}, settings, np.random.default_rng(0))

@@ -3,31 +3,34 @@
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import closing
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 
-from asyncrl.algorithms import make_algorithm
+from asyncrl.algorithms.lineup import Lineup
 from asyncrl.backend.calls import session_config
 from asyncrl.backend.framework import keras, tf
 from asyncrl.config import resolve
-from asyncrl.config.layers import merge, parse_assignment
+from asyncrl.config.files import read_config
+from asyncrl.config.layers import merge, parse_assignment, to_layer
 from asyncrl.distributed.conveyor import Conveyor
 from asyncrl.distributed.remote import Remote
 from asyncrl.distributed.store import ParameterStore
-from asyncrl.envs.factory import inspect_env, make_batch
+from asyncrl.envs.factory import make_batch
+from asyncrl.envs.policies import SOLE, agents_in
+from asyncrl.envs.problem import inspect_env
 from asyncrl.networks.local import LocalNetworks
 from asyncrl.runs.checkpoint import Checkpoint, History, write_checkpoint
 from asyncrl.training import snapshots
 from asyncrl.training.budget import Budget
 from asyncrl.training.central import CentralActor, CentralLearner
-from asyncrl.training.experience import Fresh
 from asyncrl.training.explorer import Explorer
+from asyncrl.training.kit import make_kit
 from asyncrl.training.learning import Learner
 from asyncrl.training.worker import Worker
+from tests.support.acting import TOYS  # noqa: F401  (for the tests)
 from tests.support.commands import DEADLINE
 from tests.support.trajectories import rollout
-
-TOYS = "tests.support.toy_envs"
 
 
 class SharedRemote(Remote):
@@ -40,25 +43,38 @@ class SharedRemote(Remote):
         pass
 
 
-def local_store(sizes, targets, optimizer, shards=1):
-    return ParameterStore(SharedRemote(), [""] * shards, "test", sizes, targets, optimizer)
+def local_store(sizes, targets, optimizer, shards=1, filter_size=0):
+    devices = [""] * shards
+    return ParameterStore(SharedRemote(), devices, "test", sizes, targets, optimizer, filter_size)
+
+
+def settle(assignments, config=None):
+    """The settings that are spelt as for --set, and their problem."""
+    given = to_layer(read_config(config)) if config else {}
+    given = merge(given, *map(parse_assignment, f"workers=1 {assignments}".split()))
+    problem = inspect_env(resolve.check(given).env)
+    given = merge(problem.defaults, given, {"env": problem.settings})
+    return resolve.resolve(given, problem.traits, agents_in(problem.policies)), problem
 
 
 class Rig:
     """One worker's parts, from settings spelt as for --set."""
 
-    def __init__(self, assignments):
-        given = merge(*map(parse_assignment, f"workers=1 {assignments}".split()))
-        self.problem = inspect_env(resolve.check(given).env)
-        given = merge(given, {"env": self.problem.settings})
-        self.settings = resolve.resolve(given, self.problem.traits)
+    def __init__(self, assignments, config=None):
+        self.settings, self.problem = settle(assignments, config)
         keras.utils.set_random_seed(self.settings.seed)
-        self.algorithm = make_algorithm(self.settings, self.problem.spaces)
-        self.networks = LocalNetworks(self.algorithm.build, self.algorithm.targets, seed=0)
-        self.layout = self.networks.layouts[self.algorithm.value_group]
+        self.lineup = lineup = Lineup(self.settings, self.problem.policies)
+        self.algorithm, self.spaces = lineup.first, lineup.first.spaces
+        self.networks = LocalNetworks(lineup.build, lineup.targets, seed=0)
+        self.layout = self.networks.layouts.get(self.algorithm.value_group)
         sizes = {group: layout.size for group, layout in self.networks.layouts.items()}
-        self.store = local_store(sizes, self.algorithm.targets, self.settings.optimizer)
-        self.store.restore(snapshots.initial_state(self.networks))
+        optimizer = self.settings.optimizer
+        self.store = local_store(sizes, lineup.targets, optimizer, 1, lineup.filters.size)
+        self.store.restore(snapshots.initial_state(lineup, self.networks))
+
+    def kit(self, networks=None, stream=0):
+        rng = np.random.default_rng([self.settings.seed, stream])
+        return make_kit(self.lineup, networks or self.networks, rng, self.problem.frame_stack)
 
     def set_weights(self, values, target=None):
         """To zero, except for these named arrays."""
@@ -81,25 +97,24 @@ class Rig:
 
     def differentiate(self, batch):
         """Each group's last gradient by name, and the statistics. Nothing is applied."""
-        learner = Learner(self.algorithm, self.networks, Fresh(None, 0), np.random.default_rng(0))
-        gradients = {}
-        for group, gradient, _ in learner.updates(rollout(batch), 0.0):
+        learner, gradients = Learner(self.kit()), {}
+        learner._experience = {SOLE: SimpleNamespace(batches=lambda *_: [batch], set_priorities=id)}
+        for group, gradient, _ in learner.updates([rollout(batch)], 0.0):
             gradients |= self.networks.layouts[group].split(gradient)
         return gradients, learner.statistics
 
     def train(self):
         """Run to the step limit, and return the reports."""
-        settings, algorithm, stack = self.settings, self.algorithm, self.problem.frame_stack
-        budget, rng = Budget(settings, History()), np.random.default_rng(settings.seed)
+        settings, budget = self.settings, Budget(self.settings, History())
         with closing(make_batch(settings.env, settings.envs_per_worker)) as envs:
-            own = LocalNetworks(algorithm.build, seed=1) if settings.central else self.networks
-            explorer = Explorer(0, algorithm, own, envs, rng.spawn(1)[0])
+            own = self.kit(LocalNetworks(self.lineup.build, seed=1) if settings.central else None)
+            explorer = Explorer(0, own, envs)
             if not settings.central:
-                Worker(explorer, algorithm, own, rng, stack).train(self.store, budget)
+                Worker(explorer, own).train(self.store, budget)
                 return self.store.take_reports()
             conveyor = Conveyor(SharedRemote(), "test", settings.queue_size + 1)
             actor = CentralActor(explorer, own, lambda epoch: conveyor)
-            learner = CentralLearner(algorithm, self.networks, rng, stack, lambda epoch: conveyor)
+            learner = CentralLearner(self.kit(stream=1), lambda epoch: conveyor)
             with ThreadPoolExecutor() as pool:
                 roles = [pool.submit(role.train, self.store, budget) for role in (actor, learner)]
                 wait(roles, DEADLINE, FIRST_EXCEPTION)
@@ -120,8 +135,10 @@ class Rig:
         return self.networks.trace(apply)(observations, *more)
 
     def checkpoint(self, **history):
-        arrays = snapshots.named_arrays(self.store.snapshot(), self.networks.layouts)
-        return Checkpoint(self.settings, self.problem.spaces, History(**history), arrays)
+        state = self.store.snapshot()
+        arrays = snapshots.named_arrays(state, self.networks.layouts)
+        filters = self.lineup.filters.split(state.filters)
+        return Checkpoint(self.settings, self.problem.policies, History(**history), arrays, filters)
 
     def save(self, path, **history):
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -98,6 +98,24 @@ class Aim(gymnasium.Env):
         return 7, -float(np.abs((action - [12, 0.5, -2]) / [5, 0.5, 4]).sum()), True, False, {}
 
 
+class Homing(gymnasium.Env):
+    """Three steps of up to 0.4 from -1 or 1, and then the distance from 0 is the cost."""
+
+    observation_space = spaces.Box(-3, 3, (2,))
+
+    def __init__(self, discrete=False):
+        self.action_space = spaces.Discrete(3, start=-1) if discrete else spaces.Box(-1, 1, ())
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.left = self.np_random.choice([-1.0, 1.0]), 3
+        return [self.place, self.left], {}
+
+    def step(self, action):
+        self.place, self.left = self.place + 0.4 * action, self.left - 1
+        return [self.place, self.left], -abs(self.place) * (not self.left), not self.left, False, {}
+
+
 class Dice(gymnasium.Env):
     """Pays from every generator there is, and draws from them all when it renders."""
 
@@ -145,8 +163,8 @@ class Faulty(Counter):
             print("hanging", flush=True)
             while True:
                 ctypes.PyDLL(None).sleep(600)
-        if self.fault == "old-api":
-            return result[:4]
+        if self.fault == "short-step":
+            return result[:3]
         index, value = {
             "nan-reward": (1, float("nan")),
             "infinite-reward": (1, np.float32("-inf")),

@@ -1,5 +1,6 @@
 import numpy as np
 
+from asyncrl.envs.policies import SOLE
 from asyncrl.rl.trajectory import Rollout, Trajectory, cuts
 
 
@@ -19,13 +20,14 @@ def trajectory(observations, following, rewards, terminated=False, truncated=Fal
         valid=valid,
         cut_observations={"observation": np.asarray(following)[cuts(truncated)]},
         start_state={},
+        restarts=np.zeros(rewards.shape, bool),
         policy={},
         weights=np.ones(rewards.shape[1], np.float32),
     )
 
 
 def rollout(steps, worker=0, serial=0, priorities=None):
-    return Rollout(steps, worker, serial, version=0, noise=0, priorities=priorities)
+    return Rollout(steps, SOLE, worker, serial, version=0, noise=0, priorities=priorities)
 
 
 def column(*values):

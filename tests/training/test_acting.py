@@ -3,6 +3,7 @@ import pytest
 
 from asyncrl.distributed.cluster import LEARNER, Task
 from asyncrl.rl.exploration import Behaviour
+from asyncrl.rl.noise import OrnsteinUhlenbeck
 from asyncrl.training.worker import task_rng
 from tests.support.acting import make_actor
 from tests.support.in_process import TOYS
@@ -42,8 +43,10 @@ def test_recurrent_state_is_carried_and_restarts_with_each_episode():
 
 def test_ornstein_uhlenbeck_noise_starts_anew_with_each_episode():
     outputs = {"mean": np.zeros((4000, 1), np.float32)}
-    actor = make_actor(f"env={TOYS}:SmoothCounter env.kwargs.length=3", 4000, 4, lambda *_: outputs)
-    actions = actor.unroll(Behaviour("gaussian", noise=2.0, memory=0.8))[0].actions[..., 0]
+    noise = OrnsteinUhlenbeck((4000, 1), np.random.default_rng(0), pull=0.2)
+    env = f"env={TOYS}:SmoothCounter env.kwargs.length=3"
+    actor = make_actor(env, 4000, 4, lambda *_: outputs, noise=noise)
+    actions = actor.unroll(Behaviour("gaussian", noise=2.0))[0].actions[..., 0]
     # Variances of 1, 1 + 0.64 and 1 + 0.64 + 0.64², times 2².
     assert actions.var(axis=1) == pytest.approx([4, 6.56, 8.2, 4], rel=0.06)
 

@@ -53,7 +53,7 @@ def test_the_learners_own_optimizer_does_what_a_parameter_server_does(algo):
 
 def test_an_actors_priorities_are_its_own_n_step_errors(monkeypatch):
     sent, send = [], Conveyor.send
-    monkeypatch.setattr(Conveyor, "send", lambda own, x: sent.append(x.priorities) or send(own, x))
+    monkeypatch.setattr(Conveyor, "send", lambda own, x: sent.extend(x) or send(own, x))
     rig = Rig(
         f"env={TOYS}:Counter algo=apex network.hidden=[] algo.dueling=false env.reward_scale=1 "
         "algo.gamma=0.5 algo.n_step=2 algo.rollout_length=3 envs_per_worker=1 steps=3"
@@ -61,16 +61,16 @@ def test_an_actors_priorities_are_its_own_n_step_errors(monkeypatch):
     rig.set_weights({"q/kernel": 1}, target={"q/bias": 999})
     rig.train()
     # It sees 100, 5, 10 and 15: the targets are 1.5 + 10 / 4, 1.5 + 15 / 4 and 1 + 15 / 2.
-    assert sent[0].tolist() == [96, 0.25, 1.5]
+    assert sent[0].priorities.tolist() == [96, 0.25, 1.5]
 
 
 @pytest.mark.parametrize(("prefill", "random_steps"), [("random", 400), ("policy", 0)])
 def test_a_random_prefill_lasts_as_long_as_the_warm_up(monkeypatch, prefill, random_steps):
     actions, send = [], Conveyor.send
 
-    def spy(conveyor, rollout):
-        actions.extend(rollout.trajectory.actions.ravel().tolist())
-        return send(conveyor, rollout)
+    def spy(conveyor, rollouts):
+        actions.extend(rollouts[0].trajectory.actions.ravel().tolist())
+        return send(conveyor, rollouts)
 
     monkeypatch.setattr(Conveyor, "send", spy)
     rig = Rig(

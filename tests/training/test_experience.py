@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 from asyncrl.distributed.cluster import LEARNER, Task
+from asyncrl.envs.policies import SOLE
 from asyncrl.errors import InputError
 from asyncrl.training.experience import make_experience
 from asyncrl.training.memory import check_memory
-from tests.support.in_process import TOYS, Rig
+from tests.support.in_process import TOYS, Rig, settle
 from tests.support.trajectories import column, rollout, trajectory
 
 DQN = f"env={TOYS}:Counter algo=dqn envs_per_worker=2 algo.rollout_length=5 steps=200"
@@ -30,7 +31,7 @@ def test_the_warm_up_and_the_ratio_set_the_number_of_updates(replay, updates):
 
 def batches_of(assignments, *rollouts):
     rig = Rig(f"env={TOYS}:Counter replay.warmup=0 {assignments}")
-    experience = make_experience(rig.settings, rig.algorithm.n_step, 1, np.random.default_rng(0))
+    experience = make_experience(rig.lineup, SOLE, 1, np.random.default_rng(0))
     return [list(experience.batches(each, 0.0)) for each in rollouts]
 
 
@@ -75,8 +76,6 @@ def test_no_return_crosses_from_one_actor_to_another_or_over_a_lost_rollout():
     ],
 )
 def test_what_cannot_fit_is_refused(assignments, message):
-    rig = Rig(f"{assignments} network.hidden=[]")
+    settings, problem = settle(assignments)
     with pytest.raises(InputError, match=message):
-        check_memory(
-            rig.settings, rig.problem.spaces, rig.problem.frame_stack, [LEARNER, Task("worker", 0)]
-        )
+        check_memory(settings, problem.policies, problem.frame_stack, [LEARNER, Task("worker", 0)])

@@ -1,12 +1,13 @@
+from asyncrl.envs.policies import SOLE
 from asyncrl.runs.checkpoint import History
 from asyncrl.training.scoreboard import Scoreboard
 
 
-def report(worker, exploration, *episodes, staleness=()):
+def report(worker, exploration, *episodes, staleness=(), policy=SOLE):
     return {
         "task": f"worker:{worker}",
         "exploration": exploration,
-        "episodes": episodes,
+        "episodes": [(*episode, policy) for episode in episodes],
         "staleness": list(staleness),
         "statistics": {},
     }

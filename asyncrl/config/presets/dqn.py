@@ -16,6 +16,7 @@ class DQNSettings(TransitionSettings):
     epsilon_end: Fraction = setting(0.01, "the first worker's final ε")
     epsilon_spread: Fraction = setting(0.2, "the last worker's final ε is this much nearer to 1")
     epsilon_decay: Real = setting(0.2, "share of the budget over which ε falls", gt=0, le=1)
+    burn_in: Integer = setting(8, "--lstm: replayed steps that only warm the memory up", ge=0)
     evaluation_epsilon: Fraction = setting(0.0, "the evaluator's default ε")
 
     @model_validator(mode="after")
@@ -28,7 +29,8 @@ class DQNSettings(TransitionSettings):
 DQN = Preset(
     implementation="asyncrl.algorithms.dqn:DQN",
     settings=DQNSettings,
-    actions=("discrete",),
+    with_memory="asyncrl.algorithms.r2d2:RecurrentDQN",
+    actions=("discrete", "branched"),
     replays=("uniform", "prioritized", "none"),
     topologies=("workers", "central"),
     layers={
@@ -47,6 +49,7 @@ DQN = Preset(
             "network": {"activation": "tanh"},
             "optimizer": {"learning_rate": 4e-3},
         },
+        "memory": {"algo": {"rollout_length": 16}, "replay": {"batch_size": 256}},
         "pixels": {
             "envs": 32,
             "steps": 10_000_000,
@@ -69,6 +72,8 @@ APEX = replace(
     replays=("prioritized",),
     topologies=("central",),
     why_one_topology="its replay is the learner's; dqn has one in each worker",
+    why_no_memory="its actors give single transitions their priorities. For much the same, use "
+    "dqn with --topology central --replay prioritized",
     layers={
         "vector": {
             **DQN.layers["vector"],

@@ -31,10 +31,11 @@ PPO = Preset(
             "envs": 32,
             "steps": 1_000_000,
             "best_episodes": 20,
-            "env": {"reward_scale": 0.1},
-            "algo": {"rollout_length": 64, "entropy_weight": 0.003},
+            "env": {"reward_scale": 0.1, "normalize_observations": True},
+            "algo": {"rollout_length": 64, "entropy_weight": 0.003, "gamma": 0.997},
             "optimizer": {"learning_rate": 5e-4, "beta1": 0.9},
         },
+        "few features": {"env": {"normalize_observations": False}, "algo": {"gamma": 0.99}},
         "continuous": {
             "env": {"reward_scale": 0.03},
             "algo": {"gamma": 0.98, "entropy_weight": 0.0},

@@ -15,8 +15,10 @@ Trait = Literal[
     "pixels",
     "atari",
     "discrete",
+    "branched",
     "continuous",
     "unbounded",
+    "memory",
     "no replay",
     "noisy",
 ]
@@ -38,13 +40,16 @@ class Preset:
     layers: dict[Trait, Layer]
     """Applied in this order. `envs` is how many environments to spread over the workers."""
     why_one_topology: str = ""
+    with_memory: str | None = None
+    """Its implementation for `--lstm`, if that is another."""
+    why_no_memory: str = ""
 
-    def load(self) -> Any:
-        module, _, name = self.implementation.partition(":")
+    def load(self, memory: bool = False) -> Any:
+        module, _, name = ((memory and self.with_memory) or self.implementation).partition(":")
         return getattr(importlib.import_module(module), name)
 
 
-ANY_ACTIONS: tuple[Trait, ...] = ("discrete", "continuous", "unbounded")
+ANY_ACTIONS: tuple[Trait, ...] = ("discrete", "branched", "continuous", "unbounded")
 ATARI: Layer = {"env": {"clip_rewards": True}}
 NO_ENTROPY_BONUS: Layer = {"algo": {"entropy_weight": 0.0}}
 """With NoisyNet, whose noise takes its place (Fortunato et al. 2018, section 3.1)."""

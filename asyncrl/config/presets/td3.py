@@ -1,12 +1,14 @@
 """The settings of TD3, and of DDPG, which is TD3 without its three additions."""
 
 from dataclasses import replace
-from typing import Literal
+from typing import Annotated
 
 from pydantic import model_validator
 
 from asyncrl.config.presets.preset import Layer, Preset, Trait, TransitionSettings
-from asyncrl.config.settings import Fraction, Integer, Real, check_ends, setting
+from asyncrl.config.settings import Fraction, Integer, Kwargs, Real, check_ends, one_of, setting
+
+NoiseName = Annotated[str, one_of("gaussian", "ornstein-uhlenbeck")]
 
 
 class CriticSettings(TransitionSettings):
@@ -22,7 +24,8 @@ class TD3Settings(CriticSettings):
     policy_delay: Integer = setting(2, "updates of the critics for each of the actor", ge=1)
     smoothing: Real = setting(0.2, "σ of the noise on the target policy's action", ge=0)
     smoothing_clip: Real = setting(0.5, "the largest such noise", ge=0)
-    noise: Literal["gaussian", "ornstein-uhlenbeck"] = setting("gaussian", "of exploration")
+    noise: NoiseName = setting("gaussian", "of exploration: gaussian, ornstein-uhlenbeck or yours")
+    noise_kwargs: Kwargs = setting({}, "noise_kwargs.NAME is passed to your own")
     noise_start: Real = setting(0.2, "its σ at the start; an action spans -1 to 1", ge=0, le=100)
     noise_end: Real = setting(0.1, "its σ when the budget ends", ge=0, le=100)
     noise_pull: Fraction = setting(0.15, "θ, Ornstein-Uhlenbeck's pull to 0 in each step")
@@ -37,9 +40,7 @@ class DDPGSettings(TD3Settings):
     critics: Integer = setting(1, "the least of this many values is bootstrapped", ge=1, le=16)
     policy_delay: Integer = setting(1, "updates of the critics for each of the actor", ge=1)
     smoothing: Real = setting(0.0, "σ of the noise on the target policy's action", ge=0)
-    noise: Literal["gaussian", "ornstein-uhlenbeck"] = setting(
-        "ornstein-uhlenbeck", "of exploration"
-    )
+    noise: NoiseName = setting("ornstein-uhlenbeck", "of exploration; or gaussian, or yours")
 
 
 LAYERS: dict[Trait, Layer] = {
@@ -72,6 +73,7 @@ TD3 = Preset(
     actions=("continuous",),
     replays=("uniform", "prioritized"),
     topologies=("central", "workers"),
+    why_no_memory="it learns from single transitions. env.frame_stack gives it a short memory",
     layers={**LAYERS, "noisy": {"algo": {"noise_start": 0.0, "noise_end": 0.0}}},
 )
 

@@ -33,7 +33,7 @@ def muster(
             counts = (placement.ps_tasks, settings.workers, int(settings.central))
             cluster = stack.enter_context(local_cluster(*counts))
             tasks = cluster.tasks("ps") + tasks
-        convolutions, wait_timeout = settings.network.convolutions, settings.wait_timeout
+        convolutions, wait_timeout = settings.convolutions, settings.wait_timeout
         site = Site(cluster, tasks, device, convolutions, wait_timeout, beside_master=True)
         site = replace(site, resources=settings.resources.model_dump())
         stack.callback(close_all, keepers)
@@ -46,9 +46,19 @@ def muster(
         # After the hosts, which import theirs meanwhile, and before the fork that shares it.
         preload_tensorflow(site.convolutions)
         _check_gpus(settings, tasks, signals)
+        if plan.donor or settings.agent_imports() or settings.training_imports():
+            signals.call_apart(
+                partial(_rehearse, plan), "building the agent", settings.stall_timeout
+            )
         if tasks:
             keepers.append(Keeper.here(site))
         yield Crew(cluster, keepers, display)
+
+
+def _rehearse(plan: Plan) -> None:
+    from asyncrl.training.rehearsal import rehearse
+
+    rehearse(plan)
 
 
 def _check_gpus(settings: Settings, tasks: list[Task], signals: StopSignals) -> None:

@@ -1,5 +1,7 @@
 """Many environments draw from the global generators rather than from their own `np_random`."""
 
+from __future__ import annotations
+
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,0 +1,101 @@
+"""Simulations under another interpreter, which borrows the `portable` package from this one."""
+
+import os
+import subprocess
+from contextlib import ExitStack
+from multiprocessing.connection import Pipe
+from pathlib import Path
+from typing import Any
+
+import asyncrl
+from asyncrl.envs.portable import wire
+from asyncrl.envs.portable.recipe import Recipe
+from asyncrl.envs.portable.simulation import About, Simulation
+from asyncrl.errors import Crash, InputError, RunError
+
+_BOOTSTRAP = """
+import sys, types
+if sys.version_info < (3, 7):
+    sys.exit("--env-python needs Python 3.7 or later.")
+try:
+    import numpy
+except ImportError:
+    sys.exit("--env-python needs NumPy: %s -m pip install numpy" % sys.executable)
+sys.modules["asyncrl"] = types.ModuleType("asyncrl")
+sys.modules["asyncrl"].__path__ = [sys.argv.pop()]
+from asyncrl.envs.portable.guest import serve
+serve(int(sys.argv.pop()))
+"""
+_ERRORS = {error.__name__: error for error in (InputError, RunError, Crash)}
+_CLOSING_SECONDS = 5.0
+
+
+class Bridge:
+    """One process, in the caller's process group, for any number of simulations."""
+
+    def __init__(self, python: str) -> None:
+        self._python = python
+        self._built = 0
+        self._channel, theirs = Pipe()
+        package = Path(asyncrl.__file__).parent
+        with ExitStack() as failure, theirs:
+            failure.enter_context(self._channel)
+            try:
+                self._process = subprocess.Popen(
+                    [python, "-c", _BOOTSTRAP, str(theirs.fileno()), package],
+                    stdin=subprocess.DEVNULL,
+                    env={key: x for key, x in os.environ.items() if key != "PYTHONHOME"},
+                    pass_fds=[theirs.fileno()],
+                )
+            except OSError as error:
+                raise InputError(f"cannot start --env-python {python}: {error.strerror}.") from None
+            failure.pop_all()
+
+    def build(self, recipe: Recipe) -> Simulation:
+        self.call("build", self._built, *recipe)
+        self._built += 1
+        return _Bridged(self, self._built - 1)
+
+    def call(self, method: str, number: int, *arguments: Any) -> Any:
+        try:
+            self._channel.send_bytes(wire.dumps([method, number, arguments]))
+            while not self._channel.poll(1.0):
+                if self._process.poll() is not None:  # A child of its own holds the socket.
+                    raise EOFError
+            error, answer = wire.loads(self._channel.recv_bytes())
+        except (EOFError, OSError):
+            self.close()
+            ending = f"--env-python {self._python} exited with status {self._process.returncode}"
+            raise (Crash(ending) if self._built else InputError(f"{ending}.")) from None
+        if error is not None:
+            raise _ERRORS[error](answer)
+        return answer
+
+    def close(self) -> None:
+        self._channel.close()
+        try:
+            self._process.wait(_CLOSING_SECONDS)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+
+
+class _Bridged(Simulation):
+    def __init__(self, bridge: Bridge, number: int) -> None:
+        self._bridge = bridge
+        self._number = number
+
+    def about(self) -> About:
+        return About(*self._bridge.call("about", self._number))
+
+    def reset(self, seed: int | None) -> Any:
+        return self._bridge.call("reset", self._number, seed)
+
+    def step(self, action: Any) -> Any:
+        return self._bridge.call("step", self._number, action)
+
+    def render(self) -> Any:
+        return self._bridge.call("render", self._number)
+
+    def close(self) -> None:
+        """The other side closes it when the bridge closes."""

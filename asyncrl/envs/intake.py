@@ -1,0 +1,124 @@
+"""From what an environment gives to a batch's arrays, with a word for whatever does not fit."""
+
+import logging
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from asyncrl.envs.portable.simulation import MASK
+from asyncrl.envs.spaces import Observations, Spaces
+
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+class Misfit(ValueError):
+    """Says how an environment has broken its spaces or its interface."""
+
+
+class Intake:
+    """For one policy's single observations, before any stacking."""
+
+    def __init__(self, spaces: Spaces, size: int, source: str) -> None:
+        self._spaces = spaces = replace(spaces, depth=1)
+        self._source = source
+        self._parts = {name: part for name, part in spaces.parts.items() if name != MASK}
+        self._watched = {k: p.limits for k, p in self._parts.items() if not p.takes_any_value}
+        self.observations, self.finals = self._blank(size), self._blank(size)
+
+    def show(self, row: int, observation: Any, mask: Any) -> None:
+        """What is acted on next. `mask` is that of the `info`."""
+        self._write(self.observations, row, observation)
+        if self._spaces.mask != "none":
+            flags = self._flags(observation, mask)
+            if not self._has_options(flags):
+                raise Misfit(f"its {MASK} allows no action, though the episode goes on")
+            self.observations[MASK][row] = flags
+
+    def cut(self, row: int, observation: Any, mask: Any) -> None:
+        """The last one of a truncated episode. Nothing is done there, so any mask will do."""
+        self._write(self.finals, row, observation)
+        self._check({name: values[row : row + 1] for name, values in self.finals.items()})
+        if self._spaces.mask != "none":
+            missing = mask is None and self._spaces.mask == "info"
+            flags = None if missing else self._flags(observation, mask)
+            self.finals[MASK][row] = flags if flags is not None and self._has_options(flags) else 1
+
+    def check(self, rewards: np.ndarray | None = None) -> None:
+        """Once all rows have been shown."""
+        if rewards is not None and not np.abs(rewards).max() <= _LARGEST:
+            raise Misfit(f"a reward is NaN or infinite ({rewards[np.abs(rewards).argmax()]})")
+        self._check(self.observations)
+
+    def _blank(self, size: int) -> Observations:
+        """Rows that fit the spaces, for agents who are not there yet."""
+        batch = self._spaces.allocate(size)
+        for name, part in self._spaces.parts.items():
+            batch[name][...] = 1 if name == MASK else np.clip(0, *part.limits)
+        return batch
+
+    def _write(self, batch: Observations, row: int, observation: Any) -> None:
+        for name, part in self._parts.items():
+            try:
+                value, rows = np.asarray(part.pick(observation)), batch[name]
+                # Assignment alone would broadcast a wrong shape, or wrap around, without a word.
+                if value.shape != rows.shape[1:]:
+                    raise ValueError(f"it has shape {value.shape}, not {rows.shape[1:]}")
+                rows[row] = value
+                if part.dtype is not np.float32 and value.dtype != rows.dtype:
+                    lost = value[rows[row] != value]
+                    if lost.size:
+                        raise ValueError(f"it holds {lost[0]}")
+            except (LookupError, TypeError, ValueError, OverflowError) as error:
+                reason = f"{error} is missing" if isinstance(error, KeyError) else error
+                raise Misfit(f"{name} does not fit {part.space}: {reason}") from None
+
+    def _check(self, batch: Observations) -> None:
+        for name, (low, high) in self._watched.items():
+            values, part = batch[name], self._parts[name]
+            inside = (values >= low) & (values <= high)
+            if inside.all():
+                continue
+            if not np.isfinite(values).all():
+                raise Misfit(f"{name} holds NaN or an infinite value")
+            complaint = f"{name} holds {values[~inside][0]:g}, which is outside {part.space}"
+            if part.box is not part.space:
+                raise Misfit(complaint)
+            # Many published environments overstep their bounds, and can be learned all the same.
+            logging.getLogger("asyncrl").warning("warning: %s: %s.", self._source, complaint)
+            largest = np.float32(_LARGEST)
+            self._watched[name] = (np.array(-largest), np.array(largest))
+
+    def _flags(self, observation: Any, mask: Any) -> np.ndarray:
+        """One for each option. A list of arrays has one array for each choice."""
+        size, source = self._spaces.action_size, self._spaces.mask
+        mask = observation.get(MASK) if source == "observation" else mask
+        if mask is None:
+            raise Misfit(f"its {source} has no {MASK} this time")
+        try:
+            flags = _flatten(mask)
+        except (TypeError, ValueError):
+            flags = np.zeros(0)
+        if len(flags) != size or not ((flags == 0) | (flags == 1)).all():
+            raise Misfit(f"its {MASK} should hold {size} flags of 0 or 1, not {mask!r}")
+        return flags != 0
+
+    def _has_options(self, flags: np.ndarray) -> bool:
+        branches = self._spaces.branches
+        return bool(np.logical_or.reduceat(flags, np.cumsum(branches) - branches).all())
+
+
+def _flatten(mask: Any) -> np.ndarray:
+    if isinstance(mask, tuple | list) and mask and not np.isscalar(mask[0]):
+        return np.concatenate([_flatten(item) for item in mask])
+    return np.asarray(mask, np.float32).ravel()
+
+
+def as_number(reward: Any) -> float:
+    try:
+        return float(reward.item() if isinstance(reward, np.ndarray) else reward)
+    except (TypeError, ValueError):
+        raise Misfit(f"a reward should be one number, not {reward!r}") from None
+    except OverflowError:
+        return math.inf

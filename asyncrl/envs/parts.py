@@ -1,0 +1,118 @@
+"""The leaves of an observation space, each of which is one array inside asyncrl."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+_SMALLEST_IMAGE = 8
+_WIDEST_RANGE = 1e6
+"""Bounds further apart than this stand for "unbounded", as the largest float often does."""
+_SLACK = 1e-5
+"""For rounding, as a share of a bound."""
+
+
+@dataclass(frozen=True)
+class Part:
+    path: tuple[str | int, ...]
+    space: spaces.Space
+    depth: int = 1
+    """How many consecutive ones are stacked, oldest first. A single one has no axis for it."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        own = self.space.shape or ()
+        return own if self.depth == 1 else (self.depth, *own)
+
+    @cached_property
+    def box(self) -> spaces.Box | None:
+        """Its range, unless its numbers stand for choices."""
+        if isinstance(self.space, spaces.MultiBinary):
+            return spaces.Box(0, 1, self.space.shape, np.uint8)
+        return self.space if isinstance(self.space, spaces.Box) else None
+
+    @cached_property
+    def dtype(self) -> type[np.generic]:
+        if self.box is None:
+            return np.int64
+        return np.uint8 if self.box.dtype == np.uint8 else np.float32
+
+    @property
+    def image_axes(self) -> tuple[int, int] | None:
+        """The height and width axes, if this is an image. Any others hold channels or frames."""
+        shape = self.space.shape or ()
+        if self.box is None:
+            return None
+        if len(shape) == 2 and self.dtype is np.uint8:
+            height = 0
+        elif len(shape) == 3:
+            height = 1 if shape[0] < shape[2] and shape[0] != shape[1] else 0
+        elif len(shape) == 4:
+            height = 2 if shape[1] < shape[3] else 1
+        else:
+            return None
+        if min(shape[height : height + 2]) < _SMALLEST_IMAGE:
+            return None
+        height += self.depth > 1
+        return height, height + 1
+
+    @cached_property
+    def limits(self) -> tuple[np.ndarray, np.ndarray]:
+        """The least and the greatest values that are within its space."""
+        if self.box is None:
+            first, sizes = choices_of(self.space)
+            return first.reshape(self.space.shape or ()), (first + sizes - 1).reshape(
+                self.space.shape or ()
+            )
+        low, high = self.box.low, self.box.high
+        if self.dtype is np.uint8:
+            return low, high
+        largest = np.finfo(np.float32).max
+        low, high = (end.astype(np.float64).clip(-largest, largest) for end in (low, high))
+        ends = (low - _SLACK * (1 + abs(low)), high + _SLACK * (1 + abs(high)))
+        low, high = (end.clip(-largest, largest).astype(np.float32) for end in ends)
+        return low, high
+
+    @cached_property
+    def takes_any_value(self) -> bool:
+        low, high = self.limits
+        return self.dtype is np.uint8 and not low.any() and bool((high == 255).all())
+
+    def pick(self, observation: Any) -> Any:
+        for key in self.path:
+            observation = observation[key]
+        return observation
+
+
+def leaves(space: spaces.Space, path: tuple[str | int, ...] = ()) -> list[Part]:
+    if isinstance(space, spaces.Dict):
+        return [part for key in sorted(space.spaces) for part in leaves(space[key], (*path, key))]
+    if isinstance(space, spaces.Tuple):
+        return [part for i, item in enumerate(space.spaces) for part in leaves(item, (*path, i))]
+    return [Part(path, space)] if math.prod(space.shape or ()) else []
+
+
+def choices_of(space: spaces.Space) -> tuple[np.ndarray, np.ndarray]:
+    """The first value and the number of values of each element of a discrete space, flat."""
+    if isinstance(space, spaces.MultiBinary):
+        size = math.prod(space.shape)
+        return np.zeros(size, np.int64), np.full(size, 2)
+    assert isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+    return np.ravel(space.start), np.ravel(
+        space.n if isinstance(space, spaces.Discrete) else space.nvec
+    )
+
+
+def centre_and_radius(box: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
+    """The middle and half the width of each dimension; 0 and 1 where it is unbounded."""
+    bounded = is_bounded(box)
+    low = np.where(bounded, box.low.astype(np.float64), -1.0)
+    high = np.where(bounded, box.high.astype(np.float64), 1.0)
+    return (low + high) / 2, np.where(high > low, (high - low) / 2, 1.0)
+
+
+def is_bounded(box: spaces.Box) -> np.ndarray:
+    return box.high.astype(np.float64) / 2 - box.low.astype(np.float64) / 2 < _WIDEST_RANGE / 2

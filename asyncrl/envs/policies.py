@@ -1,0 +1,110 @@
+"""A run's policies: which agents each one plays, and what it is called."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from asyncrl.config.presets import Trait
+from asyncrl.config.settings import EnvSettings
+from asyncrl.envs.portable.simulation import About
+from asyncrl.envs.spaces import Spaces
+from asyncrl.errors import InputError, did_you_mean
+
+Policies = dict[str, Spaces]
+"""By name, in alphabetical order."""
+SOLE = "default"
+"""The name of a run's only policy."""
+
+
+def qualified(policy: str, name: str) -> str:
+    """What a policy's optimizer group or metric is called in the whole run."""
+    return name if policy == SOLE else f"{policy}/{name}"
+
+
+def unqualified(name: str) -> tuple[str, str]:
+    policy, _, own = name.rpartition("/")
+    return policy or SOLE, own
+
+
+def assign(about: About, settings: EnvSettings, spaces_of: Callable[[str], Spaces]) -> Policies:
+    if "" in about.spaces:
+        if settings.policies not in (None, "shared"):
+            raise InputError(f"env.policies is for several agents, and {about.name} has one.")
+        return {SOLE: spaces_of("")}
+    members = defaultdict(list)
+    for agent, policy in _mapping(about, settings.policies).items():
+        members[policy].append(agent)
+    policies = {}
+    for policy, agents in sorted(members.items()):
+        first = spaces_of(agents[0])
+        for agent in agents:
+            if spaces_of(agent) != first:
+                raise InputError(
+                    f"{agents[0]} and {agent} differ in their spaces, so they cannot share a "
+                    "policy. Set env.policies to each, or to a mapping from agents to policies."
+                )
+        policies[policy] = replace(first, agents=tuple(agents))
+    return policies
+
+
+def _mapping(about: About, rule: str | dict[str, str] | None) -> dict[str, str]:
+    agents = list(about.spaces)
+    if rule == "each":
+        names = {agent: _safe(agent) for agent in agents}
+        if len(set(names.values())) < len(agents):
+            raise InputError("the agents' names are too alike for env.policies=each. Map them.")
+        return names
+    if rule is None and len(set(about.teams.values())) > 1:
+        return {agent: _safe(about.teams[agent]) for agent in agents}
+    if not isinstance(rule, dict):
+        return dict.fromkeys(agents, SOLE)
+    for pattern in rule:
+        if not any(_matches(agent, pattern) for agent in agents):
+            hint = did_you_mean(pattern, agents) or f" It has {', '.join(agents)}."
+            raise InputError(f"env.policies: no agent of {about.name} is {pattern!r}.{hint}")
+    mapping = {}
+    for agent in agents:
+        patterns = [(key == agent, len(key), key) for key in rule if _matches(agent, key)]
+        if not patterns:
+            raise InputError(f"env.policies gives {agent} no policy.")
+        mapping[agent] = rule[max(patterns)[-1]]
+    return mapping
+
+
+def _matches(agent: str, pattern: str) -> bool:
+    return agent == pattern or fnmatchcase(agent, pattern)
+
+
+def _safe(name: str) -> str:
+    """A policy's name is part of a path in the checkpoint."""
+    return re.sub(r"[^\w-]", "_", name)
+
+
+def traits_of(policies: Policies) -> list[Trait]:
+    """One preset serves them all, so the most demanding policy decides."""
+    each = [spaces.traits() for spaces in policies.values()]
+    of_all: tuple[Trait, ...] = ("vector", "few features")
+    found = dict.fromkeys(trait for traits in each for trait in traits)
+    return [x for x in found if x not in of_all or all(x in traits for traits in each)]
+
+
+def agents_in(policies: Policies) -> int:
+    return sum(spaces.width for spaces in policies.values())
+
+
+def describe(policies: Policies) -> str:
+    def one(name: str, spaces: Spaces) -> str:
+        owner = "" if name == SOLE else f"{name}: "
+        count = f"{len(spaces.agents)} agent(s) with " if spaces.agents else ""
+        return owner + count + spaces.describe()
+
+    return " | ".join(one(*policy) for policy in policies.items())
+
+
+def check_same(wanted: Policies, found: Policies, whose: str, other: str) -> None:
+    """As in "`whose` these, but `other` has those"."""
+    if found != wanted:
+        alike = ", with other bounds or agents" if describe(found) == describe(wanted) else ""
+        raise InputError(f"{whose} {describe(wanted)}, but {other} has {describe(found)}{alike}.")

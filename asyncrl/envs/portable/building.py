@@ -1,0 +1,66 @@
+"""From a recipe to a running simulation."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import Any
+
+from asyncrl import imports
+from asyncrl.envs.portable.legacy import Legacy, as_gymnasium, descends_from, is_modern
+from asyncrl.envs.portable.parallel import ParallelScene
+from asyncrl.envs.portable.recipe import Recipe
+from asyncrl.envs.portable.simulation import Simulation
+from asyncrl.envs.portable.solo import Solo
+from asyncrl.envs.portable.sources import UNITY, find_source
+from asyncrl.errors import InputError
+
+
+def build(recipe: Recipe) -> Simulation:
+    if recipe.name.startswith(UNITY):
+        from asyncrl.envs.portable.unity import UnityScene
+
+        return UnityScene(recipe)
+    source = find_source(recipe.name)
+    recipe = recipe._replace(name=source.name)
+    env = source.make(recipe)
+    try:
+        maker = source.name
+        for wrapper in recipe.wrappers:
+            _check(env, maker)
+            env, maker = _wrap(env, wrapper["name"], wrapper["kwargs"], recipe), wrapper["name"]
+        _check(env, maker)
+        if _has_agents(env):
+            if hasattr(env, "agent_iter"):
+                raise InputError(
+                    f"{maker} gave an environment whose agents take turns. asyncrl takes "
+                    "PettingZoo's parallel ones, such as a module's parallel_env."
+                )
+            return ParallelScene(env, recipe, source.describe())
+        return Solo(env if is_modern(env) else Legacy(env), recipe, source.describe())
+    except BaseException:
+        with suppress(Exception):
+            env.close()
+        raise
+
+
+def _wrap(env: Any, name: str, kwargs: dict[str, Any], recipe: Recipe) -> Any:
+    wrapper = imports.load(name)
+    if isinstance(wrapper, type) and descends_from(wrapper, "gymnasium", "Wrapper"):
+        if _has_agents(env):
+            raise InputError(f"{name} wraps one agent's environment; {recipe.name} has several.")
+        env = env if is_modern(env) else as_gymnasium(env)
+    return wrapper(env, **imports.arguments(wrapper, name, kwargs, "its kwargs", 1, recipe.context))
+
+
+def _has_agents(env: Any) -> bool:
+    return callable(env.action_space)
+
+
+def _check(env: Any, maker: str) -> None:
+    if not all(callable(getattr(env, method, None)) for method in ("reset", "step")):
+        raise InputError(f"{maker} gave a {type(env).__name__}, not a gymnasium.Env.")
+    if hasattr(env, "num_envs") and hasattr(env, "single_action_space"):
+        raise InputError(f"{maker} gave a vector environment. Give one copy; asyncrl makes more.")
+    for space in ("observation_space", "action_space"):
+        if getattr(env, space, None) is None:
+            raise InputError(f"{maker} has no {space}.")

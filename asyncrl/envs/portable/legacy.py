@@ -1,0 +1,80 @@
+"""Environments with any of gym's interfaces, behind Gymnasium's."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from asyncrl import imports
+from asyncrl.envs.portable import space_codec
+
+
+def descends_from(kind: type, library: str, name: str) -> bool:
+    """Without importing the library."""
+    return any(
+        parent.__name__ == name and parent.__module__.partition(".")[0] == library
+        for parent in kind.__mro__
+    )
+
+
+def is_modern(env: Any) -> bool:
+    return descends_from(type(env), "gymnasium", "Env") and imports.takes(env.reset, "seed")
+
+
+class Legacy:
+    """gym changed `seed`, `reset`, `step` and `render` one by one, so each may be old or new."""
+
+    def __init__(self, env: Any) -> None:
+        self.env = env
+        self.observation_space, self.action_space = env.observation_space, env.action_space
+        self.metadata = getattr(env, "metadata", None) or {}
+        # A wrapper takes any keyword, so ask what it wraps.
+        self._bare = getattr(env, "unwrapped", env)
+        self._resets_with_seed = "seed" in imports.signature_of(self._bare.reset).parameters
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
+        if self._resets_with_seed:
+            result = self.env.reset(seed=seed)
+        else:
+            if seed is not None and callable(getattr(self.env, "seed", None)):
+                self.env.seed(seed)
+            result = self.env.reset()
+        return result if self._has_info(result) else (result, {})
+
+    def step(self, action: Any) -> Any:
+        result = self.env.step(action)
+        if not isinstance(result, (tuple, list)) or len(result) != 4:
+            return result
+        observation, reward, done, info = result
+        cut = bool(done and isinstance(info, dict) and info.get("TimeLimit.truncated"))
+        return observation, reward, bool(done) and not cut, cut, info
+
+    def render(self) -> Any:
+        if not hasattr(self.env, "render"):
+            return None
+        if "mode" in imports.signature_of(self._bare.render).parameters:
+            return self.env.render(mode="rgb_array")
+        return self.env.render()
+
+    def close(self) -> None:
+        if hasattr(self.env, "close"):
+            self.env.close()
+
+    def _has_info(self, result: Any) -> bool:
+        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+            return False
+        # The observation itself may be a pair that ends in a dictionary.
+        items = getattr(self.observation_space, "spaces", ())
+        keys = getattr(items[1], "spaces", None) if isinstance(items, tuple) and items[1:] else None
+        return not (isinstance(keys, dict) and keys.keys() == result[1].keys())
+
+
+def as_gymnasium(env: Any) -> Any:
+    """For Gymnasium's wrappers, which take nothing but its own class and spaces."""
+    import gymnasium
+
+    adapted = type("Legacy", (Legacy, gymnasium.Env), {})(env)
+    for name in ("observation", "action"):
+        space = space_codec.encode(getattr(env, f"{name}_space"), name)
+        setattr(adapted, f"{name}_space", space_codec.decode(space))
+    adapted.render_mode = getattr(env, "render_mode", "rgb_array")
+    return adapted

@@ -1,0 +1,73 @@
+"""PettingZoo's parallel environments."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from asyncrl.envs.portable.recipe import Recipe
+from asyncrl.envs.portable.scene import Scene, Turn
+from asyncrl.envs.portable.simulation import MASK, About, draw, frame_rate
+from asyncrl.envs.portable.space_codec import encode
+from asyncrl.errors import InputError, broken
+
+
+class ParallelScene(Scene):
+    def __init__(self, env: Any, recipe: Recipe, origin: str) -> None:
+        super().__init__(recipe)
+        self._env = env
+        self._origin = origin
+        agents = list(getattr(env, "possible_agents", ()))
+        self._agents = {str(agent): agent for agent in agents}
+        if not agents or "" in self._agents or len(self._agents) < len(agents):
+            raise InputError(f"{recipe.name} should list each of its possible_agents once.")
+
+    def about(self) -> About:
+        spaces = {
+            name: [
+                encode(self._env.observation_space(agent), f"{name}'s observation"),
+                encode(self._env.action_space(agent), f"{name}'s action"),
+            ]
+            for name, agent in self._agents.items()
+        }
+        rate = frame_rate(self._env, self.recipe.action_repeat)
+        return About(self.recipe.name, self._origin, spaces, {}, self.recipe.step_limit, rate)
+
+    def begin(self, seed: int | None) -> dict[str, Any]:
+        observations, infos = self._unpack(self._env.reset(seed=seed), "reset()", 2)
+        if not self._env.agents:
+            raise broken(self.recipe.name, "it has no agents after reset()")
+        return {str(agent): self._sight(agent, observations, infos) for agent in self._env.agents}
+
+    def advance(self, actions: dict[str, Any]) -> Turn:
+        acting = {self._agents[name]: action for name, action in actions.items()}
+        result = self._unpack(self._env.step(acting), "step()", 5)
+        observations, rewards, terminated, truncated, infos = result
+        staying = [a for a in self._env.agents if not (terminated.get(a) or truncated.get(a))]
+        seen = {str(agent): self._sight(agent, observations, infos) for agent in staying}
+        paid, endings = {}, {}
+        for name in actions:
+            agent = self._agents[name]
+            paid[name] = rewards.get(agent, 0.0)
+            if name not in seen:
+                is_cut = agent in observations and not terminated.get(agent)
+                endings[name] = self._sight(agent, observations, infos) if is_cut else None
+        return Turn(seen, paid, endings, not seen)
+
+    def render(self) -> Any:
+        return draw(self._env, getattr(self._env, "unwrapped", None))
+
+    def close(self) -> None:
+        self._env.close()
+
+    def _unpack(self, result: Any, call: str, size: int) -> Any:
+        fits = isinstance(result, tuple) and len(result) == size
+        if not (fits and all(hasattr(item, "keys") for item in result)):
+            raise broken(self.recipe.name, f"{call} should return {size} dictionaries")
+        return result
+
+    def _sight(self, agent: Any, observations: Any, infos: Any) -> tuple[Any, Any]:
+        if str(agent) not in self._agents:
+            raise broken(self.recipe.name, f"{agent} is not one of its possible_agents")
+        if agent not in observations:
+            raise broken(self.recipe.name, f"{agent} is one of its agents, but has no observation")
+        return observations[agent], (infos.get(agent) or {}).get(MASK)

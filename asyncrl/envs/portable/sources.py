@@ -1,0 +1,138 @@
+"""What an environment's name stands for, and how that is made."""
+
+from __future__ import annotations
+
+import copy
+import importlib
+import io
+import re
+import shlex
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import redirect_stderr
+from typing import Any, NamedTuple
+
+from asyncrl import imports
+from asyncrl.envs.portable.recipe import Recipe
+from asyncrl.errors import InputError, did_you_mean
+
+_EXTRAS = ("box2d", "mujoco")
+UNITY, EDITOR = "unity:", "unity:editor"
+
+
+class Factory(NamedTuple):
+    name: str
+    function: Callable[..., Any]
+
+    def describe(self) -> str:
+        return f"made by calling {self.name}"
+
+    def make(self, recipe: Recipe) -> Any:
+        env = self.function(**_arguments(self.function, self.name, recipe.kwargs, recipe))
+        bare = getattr(env, "unwrapped", None)
+        if recipe.render and bare is not None and getattr(bare, "render_mode", "") is None:
+            bare.render_mode = "rgb_array"
+        return env
+
+
+class Registered(NamedTuple):
+    name: str
+    spec: Any
+    library: Any
+    """Gymnasium or gym."""
+
+    def describe(self) -> str:
+        return f"gym's {self.spec.id}" if self.name[:4] == "gym:" else f"Gymnasium's {self.name}"
+
+    def make(self, recipe: Recipe) -> Any:
+        spec = copy.copy(self.spec)
+        given = {**getattr(spec, "kwargs", getattr(spec, "_kwargs", {})), **recipe.kwargs}
+        kwargs = _arguments(self._creator(), self.name, given, recipe)
+        if recipe.step_limit is not None:
+            spec.max_episode_steps = recipe.step_limit * recipe.action_repeat
+        if hasattr(spec, "disable_env_checker"):  # gym's fails under NumPy 2.
+            spec.kwargs, spec.disable_env_checker = kwargs, True
+            return self.library.make(spec)
+        return spec.make(**kwargs)
+
+    def _creator(self) -> Callable[..., Any]:
+        entry_point = self.spec.entry_point
+        if not isinstance(entry_point, str):
+            return entry_point
+        module, _, member = entry_point.partition(":")
+        try:
+            return getattr(importlib.import_module(module), member)
+        except (self.library.error.DependencyNotInstalled, ImportError) as error:
+            if not module.startswith(f"{self.library.__name__}."):
+                raise
+            for extra in _EXTRAS:
+                if module.startswith(f"gymnasium.envs.{extra}"):
+                    command = install_command(f"gymnasium[{extra}]")
+                    raise InputError(f"{self.name} needs the {extra} extra: {command}") from None
+            raise InputError(f"{self.name} needs a package that is missing: {error}") from None
+
+
+def find_source(name: str) -> Factory | Registered:
+    """Its `name` resolves to the same thing again, whatever is registered later."""
+    if name.startswith("gym:"):
+        with redirect_stderr(io.StringIO()):  # Its notice that it is no longer maintained.
+            library = _library("gym", name)
+        prefix, wanted = "gym:", name[4:]
+    else:
+        function = imports.find(name) if imports.is_path(name) else None
+        if function is not None:
+            return Factory(name, function)
+        library, prefix, wanted = _library("gymnasium", name), "", name
+    others = imports.members(wanted) if imports.is_path(wanted) else []
+    module, colon, wanted = wanted.rpartition(":")
+    spec = find_spec(library, wanted)
+    if spec is None:
+        raise unknown(name, library, others)
+    return Registered(prefix + module + colon + spec.id, spec, library)
+
+
+def find_spec(library: Any, name: str) -> Any:
+    ids = _ids(library)
+    return ids.get(name) or {fold(key): spec for key, spec in ids.items()}.get(fold(name))
+
+
+def unknown(name: str, library: Any, others: Iterable[str]) -> InputError:
+    hint = did_you_mean(name.rpartition(":")[2], [*_ids(library), *others])
+    if not hint and not imports.is_path(name):
+        hint = " Name your own as module:Id-v0 or module:factory."
+    return InputError(f"unknown environment {name!r}.{hint}")
+
+
+def fold(name: str) -> str:
+    return name.strip().lower().replace("_", "")
+
+
+def install_command(*packages: str) -> str:
+    return " ".join(map(shlex.quote, [sys.executable, "-m", "pip", "install", *packages]))
+
+
+def _library(module: str, name: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if error.name != module:
+            raise
+    if module == "gymnasium" and imports.is_path(name):
+        imports.load(name)  # Then it is more likely a misspelt factory than an id.
+    raise InputError(f"{name} needs {module}: {install_command(module)}")
+
+
+def _ids(library: Any) -> dict[str, Any]:
+    """The newest version comes last, so it is the one that a name without a version keeps."""
+    registry = library.envs.registry
+    specs = list(registry.values() if isinstance(registry, dict) else registry.all())
+    specs.sort(key=lambda spec: [int(version) for version in re.findall(r"-v(\d+)$", spec.id)])
+    return {**{re.sub(r"-v\d+$", "", s.id): s for s in specs}, **{s.id: s for s in specs}}
+
+
+def _arguments(
+    function: Callable[..., Any], name: str, kwargs: dict[str, Any], recipe: Recipe
+) -> dict[str, Any]:
+    if recipe.render and imports.takes(function, "render_mode"):
+        kwargs = {**kwargs, "render_mode": "rgb_array"}
+    return imports.arguments(function, name, kwargs, "env.kwargs", offered=recipe.context)

@@ -1,0 +1,114 @@
+"""Starting a Unity player, or waiting for the editor, with the mlagents-envs client."""
+
+from __future__ import annotations
+
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from asyncrl.envs.portable.recipe import Recipe
+from asyncrl.envs.portable.sources import EDITOR, UNITY
+from asyncrl.errors import InputError
+
+_EDITOR_PORT, _PLAYER_PORT = 5004, 5005
+_EDITOR_SECONDS, _PLAYER_SECONDS = 600, 60
+_TRAINING_TIME_SCALE = 20.0
+_QUIT_SECONDS = 1.5
+
+
+class UnityPlayer:
+    """The arguments after the recipe are `env.kwargs`."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        base_port: int | None = None,
+        no_graphics: bool = False,
+        time_scale: float | None = None,
+        arguments: Sequence[str] = (),
+        parameters: dict[str, float] | None = None,
+        max_agents: int = 0,
+    ) -> None:
+        _check_client(recipe.name)
+        from mlagents_envs import env_utils, environment, exception
+        from mlagents_envs.side_channel import engine_configuration_channel as engine_module
+        from mlagents_envs.side_channel import environment_parameters_channel as values_module
+
+        self.max_agents = max_agents
+        self._process: subprocess.Popen[bytes] | None = None
+        is_editor, port = recipe.name == EDITOR, _port(recipe, base_port)
+        path = None if is_editor else recipe.name[len(UNITY) :]
+        self._program: Any = path and env_utils.validate_environment_path(path)
+        if is_editor:
+            print(f"Press Play in the Unity editor (port {port}).", file=sys.stderr, flush=True)
+        elif not self._program:
+            raise InputError(f"there is no Unity build at {path!r}.")
+        engine = engine_module.EngineConfigurationChannel()
+        usual = 1.0 if recipe.render else _TRAINING_TIME_SCALE
+        engine.set_configuration_parameters(time_scale=time_scale or usual)
+        values = values_module.EnvironmentParametersChannel()
+        for key, value in (parameters or {}).items():
+            values.set_float_parameter(key, value)
+        try:
+            with mock.patch.object(env_utils, "launch_executable", self._launch):
+                self.client = environment.UnityEnvironment(
+                    path,
+                    base_port=port,
+                    seed=recipe.seed,
+                    no_graphics=no_graphics,
+                    timeout_wait=_EDITOR_SECONDS if is_editor else _PLAYER_SECONDS,
+                    additional_args=[str(argument) for argument in arguments],
+                    side_channels=[engine, values],
+                )
+        except exception.UnityWorkerInUseException:
+            raise InputError(f"port {port} is taken. Set env.kwargs.base_port.") from None
+
+    def close(self) -> None:
+        """The client alone would give a player that hangs a minute to quit."""
+        impatience = threading.Timer(_QUIT_SECONDS, self._kill)
+        impatience.start()
+        try:
+            self.client.close()
+        finally:
+            impatience.cancel()
+
+    def _kill(self) -> None:
+        if self._process is not None:
+            self._process.kill()
+
+    def _launch(self, path: str, arguments: list[str]) -> subprocess.Popen[bytes]:
+        """In this process group, where the client would let a player outlive a killed worker."""
+        command = [str(Path(self._program).absolute()), *arguments]
+        try:
+            self._process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        except OSError as error:
+            raise InputError(f"cannot start {command[0]}: {error.strerror}.") from None
+        return self._process
+
+
+def _check_client(name: str) -> None:
+    try:
+        import mlagents_envs.environment  # noqa: F401
+    except (ImportError, TypeError):  # The second is protobuf's refusal of old generated code.
+        raise InputError(
+            f"{name} needs mlagents-envs, which does not work beside TensorFlow. Install "
+            "mlagents-envs==0.28.0 'protobuf<3.21' 'numpy<1.24' in a virtual environment of its "
+            "own, and give that one's interpreter as --env-python."
+        ) from None
+
+
+def _port(recipe: Recipe, base: int | None) -> int:
+    context = recipe.context
+    offset = context["worker_index"] + context["env_index"] * context["worker_count"]
+    if recipe.name == EDITOR:
+        return _EDITOR_PORT if base is None else base
+    if context["run_mode"] == "eval":  # The run may still be training.
+        with socket.socket() as free:
+            free.bind(("127.0.0.1", 0))
+            return free.getsockname()[1]
+    return (_PLAYER_PORT if base is None else base) + offset

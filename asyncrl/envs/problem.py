@@ -1,0 +1,65 @@
+"""What building and resetting an environment once reveals."""
+
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any
+
+from asyncrl.config.presets import Layer, Trait
+from asyncrl.config.settings import EnvSettings
+from asyncrl.envs import atari
+from asyncrl.envs.batch import BatchWrapper
+from asyncrl.envs.factory import ALONE, Context, local_source, make_batch
+from asyncrl.envs.names import AtariGame
+from asyncrl.envs.policies import Policies, describe, traits_of
+from asyncrl.envs.portable.sources import EDITOR, UNITY
+from asyncrl.envs.simulated import SimulatedBatch
+from asyncrl.errors import InputError
+
+_ATARI_ONLY = ("frame_skip", "sticky_actions", "full_action_space", "noop_max")
+
+
+@dataclass(frozen=True)
+class Problem:
+    settings: dict[str, Any]
+    """The `env` settings that follow from its name."""
+    policies: Policies
+    traits: list[Trait]
+    frame_stack: int
+    """How many consecutive frames an observation's first axis holds; 1 if it is no stack."""
+    description: list[str]
+    defaults: Layer = field(default_factory=dict)
+    """What suits it better than the preset's values."""
+
+
+def inspect_env(settings: EnvSettings, context: Context = ALONE) -> Problem:
+    game = local_source(settings)
+    if isinstance(game, AtariGame):
+        return _inspect_game(game, settings)
+    for key in _ATARI_ONLY:
+        if getattr(settings, key) != EnvSettings.model_fields[key].default:
+            raise InputError(f"env.{key} is for Atari games, and {settings.name} is not one.")
+    with closing(make_batch(settings, 1, context=context)) as batch:
+        batch.reset([0])
+    policies, inner = batch.policies, batch.inner if isinstance(batch, BatchWrapper) else batch
+    assert isinstance(inner, SimulatedBatch)
+    masks = {spaces.mask for spaces in policies.values()} - {"none"}
+    derived = {"name": inner.about.name, "action_mask": min(masks, default="none")}
+    description = [f"{settings.name} is {inner.about.origin}: {describe(policies)}"]
+    defaults: Layer = {"envs_per_worker": 1} if settings.name.startswith(UNITY) else {}
+    if settings.name == EDITOR:  # There is one, and its user may pause it.
+        defaults |= {"workers": 1, "hang_timeout": 600}
+    traits = traits_of(policies)
+    return Problem(derived, policies, traits, settings.frame_stack, description, defaults)
+
+
+def _inspect_game(game: AtariGame, settings: EnvSettings) -> Problem:
+    with closing(make_batch(settings, 1)) as batch:
+        policies = batch.policies
+    complete = atari.completed(game, settings)
+    description = [
+        f"{settings.name} is the Atari game {game.rom}: {describe(policies)}",
+        atari.describe_protocol(complete),
+    ]
+    derived = complete.model_dump(include={"name", "sticky_actions", "full_action_space"})
+    traits: list[Trait] = [*traits_of(policies), "atari"]
+    return Problem(derived, policies, traits, atari.FRAME_STACK, description)

@@ -1,0 +1,105 @@
+"""Batches that step their simulations in turn.
+
+Gymnasium's SyncVectorEnv spends more on merging `info` than a small environment spends
+on its step, and hands final observations over by reference, so these are plain loops.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from asyncrl.envs.batch import EnvBatch, Step
+from asyncrl.envs.intake import Intake, Misfit, as_number
+from asyncrl.envs.policies import SOLE, Policies
+from asyncrl.envs.portable.simulation import MASK, About, Simulation
+from asyncrl.envs.spaces import Observations
+from asyncrl.errors import InputError, broken
+
+
+class SimulatedBatch(EnvBatch):
+    def __init__(
+        self,
+        simulations: list[Simulation],
+        about: About,
+        policies: Policies,
+        close: Callable[[], None],
+    ) -> None:
+        self.about = about
+        self.policies, self.size = policies, len(simulations)
+        self.step_limit = about.step_limit
+        self.frames_per_second = about.frames_per_second or self.frames_per_second
+        self._simulations = simulations
+        self._close = close
+        self._intakes = {
+            name: Intake(spaces, self.size * spaces.width, f"environment {about.name}")
+            for name, spaces in policies.items()
+        }
+
+    def render(self) -> np.ndarray:
+        frame = self._simulations[0].render()
+        if not isinstance(frame, np.ndarray) or frame.ndim != 3 or frame.shape[2] not in (3, 4):
+            raise InputError(
+                f"{self.about.name} cannot be shown: with render_mode='rgb_array' its render() "
+                "should return a (height, width, 3) array."
+            )
+        return np.ascontiguousarray(frame[..., :3], np.uint8)
+
+    def close(self) -> None:
+        self._close()
+
+
+class SoloBatch(SimulatedBatch):
+    """Of environments with one agent."""
+
+    def reset(self, seeds: Sequence[int]) -> dict[str, Observations]:
+        intake = self._intakes[SOLE]
+        try:
+            for row, seed in enumerate(seeds):
+                intake.show(row, *first_sight(self._simulations[row].reset(seed)))
+            intake.check()
+        except Misfit as misfit:
+            raise broken(self.about.name, misfit) from None
+        return {SOLE: intake.observations}
+
+    def step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
+        try:
+            return {SOLE: self._step(self.policies[SOLE].to_env_actions(actions[SOLE]))}
+        except Misfit as misfit:
+            raise broken(self.about.name, misfit) from None
+
+    def _step(self, actions: Any) -> Step:
+        intake, rewards = self._intakes[SOLE], np.empty(self.size)
+        terminated, truncated = np.zeros(self.size, bool), np.zeros(self.size, bool)
+        has_mask = self.policies[SOLE].mask == "info"
+        for row, action in enumerate(actions):
+            simulation = self._simulations[row]
+            result = simulation.step(action)
+            try:
+                observation, reward, is_terminal, is_cut, info = result
+                mask = info.get(MASK) if has_mask else None
+            except (TypeError, ValueError, AttributeError):
+                raise Misfit(
+                    "step() should return (observation, reward, terminated, truncated, info)"
+                ) from None
+            rewards[row] = reward if type(reward) is float else as_number(reward)
+            if is_terminal:
+                terminated[row] = True
+            elif is_cut:
+                truncated[row] = True
+                intake.cut(row, observation, mask)
+            if is_terminal or is_cut:
+                observation, mask = first_sight(simulation.reset(None))
+            intake.show(row, observation, mask)
+            if self.on_progress is not None:
+                self.on_progress()
+        intake.check(rewards)
+        valid = np.ones(self.size, bool)
+        return Step(intake.observations, rewards, terminated, truncated, intake.finals, valid)
+
+
+def first_sight(result: Any) -> tuple[Any, Any]:
+    """The observation and the mask in what a lone agent's `reset` gave."""
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+        raise Misfit("reset() should return (observation, info)")
+    return result[0], result[1].get(MASK)

@@ -1,0 +1,47 @@
+"""The last few observations as one. As in Atari games, an episode's stack starts out blank."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from asyncrl.envs.batch import BatchWrapper, EnvBatch, Step
+from asyncrl.envs.spaces import Observations, Spaces
+
+
+class Stack:
+    def __init__(self, spaces: Spaces, size: int) -> None:
+        self._frames = spaces.allocate(size)
+
+    def with_newest(self, observations: Observations) -> Observations:
+        """The stacks as they would be with these observations."""
+        return {
+            name: np.concatenate([frames[:, 1:], observations[name][:, None]], axis=1)
+            for name, frames in self._frames.items()
+        }
+
+    def push(self, observations: Observations, restarted: np.ndarray | slice) -> Observations:
+        self._frames = self.with_newest(observations)
+        for frames in self._frames.values():
+            frames[restarted, :-1] = 0
+        return self._frames
+
+
+class StackedBatch(BatchWrapper):
+    def __init__(self, inner: EnvBatch, depth: int) -> None:
+        super().__init__(inner)
+        self.policies = {name: replace(x, depth=depth) for name, x in inner.policies.items()}
+        self._stacks = {name: Stack(x, self.size * x.width) for name, x in self.policies.items()}
+
+    def reset(self, seeds: Sequence[int]) -> dict[str, Observations]:
+        first = self.inner.reset(seeds)
+        return {name: stack.push(first[name], slice(None)) for name, stack in self._stacks.items()}
+
+    def step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
+        stacked = {}
+        for name, step in self.inner.step(actions).items():
+            stack = self._stacks[name]
+            finals = stack.with_newest(step.final_observations) if step.truncated.any() else None
+            seen = stack.push(step.observations, step.restarted)
+            stacked[name] = step._replace(observations=seen, final_observations=finals or seen)
+        return stacked

@@ -1,0 +1,108 @@
+"""From observations to features. Layer names become the names of a checkpoint's arrays."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+from asyncrl.backend.framework import Tensor, keras
+from asyncrl.config.settings import Settings
+from asyncrl.envs.portable.simulation import MASK
+from asyncrl.envs.spaces import Spaces
+from asyncrl.imports import is_path
+from asyncrl.networks.convolutions import image_features
+from asyncrl.networks.filters import filtered_parts
+from asyncrl.networks.layers import dense
+from asyncrl.networks.memory import SUFFIX, Recurrent
+from asyncrl.networks.own import own_torso
+from asyncrl.networks.preparation import Image, Standardize, Vector
+from asyncrl.rl.trajectory import Named
+
+_ACTION_UNITS = 256
+"""Of the layer in which a critic's action meets the features, where no other would."""
+
+
+class Blueprint:
+    """One model in the making: its inputs, and any number of torsos on them."""
+
+    def __init__(self, spaces: Spaces, settings: Settings) -> None:
+        self.spaces = spaces
+        self.noisy = settings.network.noisy
+        self._settings = settings
+        self._inputs = {
+            name: keras.Input(part.shape, dtype=part.dtype.__name__)
+            for name, part in spaces.parts.items()
+        }
+        self._restarts = keras.Input([None], dtype="bool")
+        self._states: dict[str, tuple[Tensor, Tensor]] = {}
+
+    def torso(self, name: str, is_critic: bool = False, action: Tensor = None) -> Tensor:
+        """Each part's features, then dense layers over them all, then any LSTM.
+
+        A critic's `action` joins the features. Such a torso chooses nothing, so it is never noisy.
+        """
+        network = self._settings.network
+        hidden = network.hidden or []
+        own = None
+        if is_critic and network.critic is not None:
+            own = (network.critic, network.critic_kwargs, "network.critic_kwargs")
+            hidden = hidden if is_path(network.name) else []
+        elif is_path(network.name):
+            own = (network.name, network.kwargs, "network.kwargs")
+        if own is None:
+            features = self._built_in_features(name)
+        else:
+            features = [own_torso(*own, self.spaces, self._prepared, name)]
+            hidden = hidden or [_ACTION_UNITS] * (action is not None)
+        features += [] if action is None else [action]
+        x = keras.layers.Concatenate()(features) if len(features) > 1 else features[0]
+        noisy = self.noisy if action is None else "none"
+        for index, units in enumerate(hidden):
+            x = dense(units, f"{name}_dense{index}", math.sqrt(2), network.activation, noisy)(x)
+        return self._remember(x, name) if network.lstm else x
+
+    @cached_property
+    def mask(self) -> Tensor | None:
+        """Which options are legal now."""
+        if MASK not in self._inputs:
+            return None
+        flags = self._inputs[MASK]
+        return keras.ops.cast(flags[:, -1] if self.spaces.depth > 1 else flags, "bool")
+
+    def model(self, outputs: Named, *more: Tensor) -> keras.Model:
+        """It takes the parts, then `more`, then the `memory_inputs`."""
+        names = sorted(self._states)
+        memory: list[Any] = [self._restarts] * bool(names) + [self._states[k][0] for k in names]
+        states = {name: self._states[name][1] for name in names}
+        return keras.Model([*self._inputs.values(), *more, *memory], {**outputs, **states})
+
+    @cached_property
+    def _prepared(self) -> Named:
+        env, prepared = self._settings.env, {}
+        filters = filtered_parts(env, self.spaces)
+        for name, part in self.spaces.parts.items():
+            x = self._inputs[name]
+            if part.image_axes is not None:
+                prepared[name] = Image(part, env.frame_size)(x)
+            elif name in filters:
+                prepared[name] = Standardize(filters[name])(Vector(part, scale=False)(x))
+            else:
+                prepared[name] = Vector(part, self._settings.network.scale_observations)(x)
+        return prepared
+
+    def _built_in_features(self, name: str) -> list[Tensor]:
+        features = []
+        for index, (key, part) in enumerate(self.spaces.parts.items()):
+            x = self._prepared[key]
+            if part.image_axes is not None:
+                x = image_features(x, self._settings.network.name, f"{name}_image{index}")
+            features.append(x if x.ndim == 2 else keras.layers.Flatten("channels_last")(x))
+        return features
+
+    def _remember(self, x: Tensor, name: str) -> Tensor:
+        """The heads also see the LSTM's input, so what needs no memory is learned as quickly."""
+        units = self._settings.network.lstm_units
+        before = keras.Input([2 * units])
+        layer = Recurrent(units, self._settings.burn_in, f"{name}_lstm")
+        remembered, after = layer(x, before, self._restarts)
+        self._states[name + SUFFIX] = (before, after)
+        return keras.layers.Concatenate()([x, remembered])

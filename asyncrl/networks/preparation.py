@@ -1,0 +1,84 @@
+"""From the parts of an observation to float32 numbers of a size that a network can learn from."""
+
+import math
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from asyncrl.backend.framework import Tensor, keras, tf
+from asyncrl.envs.parts import Part, centre_and_radius, choices_of
+
+_MOST_DEVIATIONS = 10.0
+
+
+class Vector(keras.layers.Layer):
+    """One-hot for choices, and optionally within [-1, 1] for a Box, which keeps its shape."""
+
+    def __init__(self, part: Part, scale: bool) -> None:
+        super().__init__(autocast=False)
+        self._part = part
+        self._scale = scale
+
+    def call(self, x: Tensor) -> Tensor:
+        part = self._part
+        if part.box is None:
+            return self._one_hot(x)
+        x = tf.reshape(tf.cast(x, tf.float32), [-1, *(part.shape or [1])])
+        if not self._scale:
+            return x
+        centre, radius = (np.float32(array) for array in centre_and_radius(part.box))
+        return (x - centre) / radius
+
+    def _one_hot(self, x: Tensor) -> Tensor:
+        part = self._part
+        starts, sizes = choices_of(part.space)
+        if isinstance(part.space, Discrete):
+            return tf.one_hot(x - int(starts[0]), int(sizes[0]))
+        flat = tf.reshape(x, [-1, *[part.depth] * (part.depth > 1), len(sizes)])
+        values = np.concatenate(
+            [start + np.arange(n) for start, n in zip(starts, sizes, strict=True)]
+        )
+        owners = np.repeat(np.arange(len(sizes)), sizes)
+        return tf.cast(tf.equal(tf.gather(flat, owners, axis=-1), values), tf.float32)
+
+
+class Standardize(keras.layers.Layer):
+    """By a filter's statistics, which are set from outside and learn nothing."""
+
+    def __init__(self, filter_name: str) -> None:
+        super().__init__()
+        self.filter_name = filter_name
+
+    def build(self, shape: tuple[int, ...]) -> None:
+        self.mean = self.add_weight(shape[1:], "zeros", trainable=False, name="mean")
+        self.factor = self.add_weight(shape[1:], "ones", trainable=False, name="factor")
+
+    def call(self, x: Tensor) -> Tensor:
+        return tf.clip_by_value((x - self.mean) * self.factor, -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+
+    def assignments(self, mean: Tensor, std: Tensor) -> list[Any]:
+        pairs = ((self.mean, mean), (self.factor, 1 / std))
+        return [v.value.assign(tf.reshape(x, v.shape), read_value=False) for v, x in pairs]
+
+
+class Image(keras.layers.Layer):
+    """Channels last, values in [0, 1] where they are bounded, and no side above `largest`."""
+
+    def __init__(self, part: Part, largest: int) -> None:
+        super().__init__(autocast=False)
+        assert part.image_axes is not None and part.box is not None
+        others = [axis for axis in range(len(part.shape)) if axis not in part.image_axes]
+        self._order = [0, *(axis + 1 for axis in (*part.image_axes, *others))]
+        self._sides = [part.shape[axis] for axis in part.image_axes]
+        self._channels = math.prod(part.shape[axis] for axis in others)
+        self._largest = largest
+        low, high = float(part.box.low.min()), float(part.box.high.max())
+        self._low, self._range = (low, high - low) if 0 < high - low < 1e6 else (0.0, 1.0)
+
+    def call(self, x: Tensor) -> Tensor:
+        x = tf.reshape(tf.transpose(x, self._order), [-1, *self._sides, self._channels])
+        if max(self._sides) > self._largest:
+            x = tf.image.resize(x, [min(side, self._largest) for side in self._sides], "area")
+        x = tf.cast(x, tf.float32)
+        return (x - self._low if self._low else x) * (1 / self._range)

@@ -1,0 +1,25 @@
+"""Means and priorities over a trajectory's steps, of which some do not count."""
+
+from asyncrl.backend.framework import Tensor, tf
+from asyncrl.rl.trajectory import Trajectory
+
+
+def step_weights(batch: Trajectory) -> Tensor:
+    return tf.cast(batch.valid, tf.float32) * batch.weights
+
+
+def weighted_mean(x: Tensor, weights: Tensor) -> Tensor:
+    """Over the steps whose weight is not 0."""
+    count = tf.reduce_sum(tf.sign(weights))
+    return tf.reduce_sum(weights * x) / tf.maximum(count, 1.0)
+
+
+def standardized(x: Tensor, weights: Tensor) -> Tensor:
+    x -= weighted_mean(x, weights)
+    return x / (tf.sqrt(weighted_mean(tf.square(x), weights)) + 1e-8)
+
+
+def sequence_priorities(errors: Tensor, valid: Tensor) -> Tensor:
+    """Mostly each sequence's largest error, which its mean would hide (Kapturowski et al. 2019)."""
+    sizes = tf.where(valid, tf.abs(errors), 0.0)
+    return 0.9 * tf.reduce_max(sizes, axis=0) + 0.1 * tf.reduce_mean(sizes, axis=0)

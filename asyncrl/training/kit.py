@@ -1,0 +1,24 @@
+"""What the loops of one task work with."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from asyncrl.algorithms.lineup import Lineup
+from asyncrl.networks.local import LocalNetworks
+from asyncrl.training.filtering import Filters
+
+
+class Kit(NamedTuple):
+    lineup: Lineup
+    networks: LocalNetworks
+    filters: Filters
+    rng: np.random.Generator
+    frame_stack: int
+    """How many consecutive frames an observation's first axis holds; 1 if it is no stack."""
+
+
+def make_kit(
+    lineup: Lineup, networks: LocalNetworks, rng: np.random.Generator, frame_stack: int
+) -> Kit:
+    return Kit(lineup, networks, Filters(lineup, networks), rng, frame_stack)

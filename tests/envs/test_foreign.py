@@ -1,0 +1,84 @@
+"""gym's interfaces, and environments under another interpreter."""
+
+import sys
+from contextlib import closing
+
+import numpy as np
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+
+from asyncrl.config.settings import EnvSettings
+from asyncrl.envs.factory import make_batch
+from asyncrl.envs.policies import SOLE
+from asyncrl.envs.portable import wire
+from asyncrl.errors import Crash, InputError, RunError
+from tests.support.acting import OWN, TOYS, Sole, started
+from tests.support.foreign import PYTHON, needs_foreign
+
+
+@pytest.mark.parametrize("cut", [False, True])
+@pytest.mark.parametrize("wrappers", [[], [f"{OWN}:Bonus"]])
+def test_the_oldest_interface_seeds_steps_and_draws(cut, wrappers):
+    settings = EnvSettings(name=f"{OWN}:Ancient", kwargs={"cut": cut}, wrappers=wrappers)
+    envs = make_batch(settings, 1, render=True)
+    assert envs.reset([42])[SOLE]["observation"].tolist() == [[42]]
+    step = Sole(envs).step([0])
+    assert (step.rewards[0], step.terminated[0], step.truncated[0]) == (2, not cut, cut)
+    assert envs.render().max() == 7
+
+
+@pytest.mark.parametrize("python", [None, pytest.param(str(PYTHON), marks=needs_foreign)])
+def test_gyms_cartpole_plays_as_gymnasiums(python):
+    with closing(started("gym:CartPole", python=python, max_episode_steps=12)) as old:
+        new, endings = started("CartPole", max_episode_steps=12), set()
+        assert old.about.name == "gym:CartPole-v1"
+        for action in [0, 1] * 6 + [1] * 12:
+            ours, theirs = (Sole(envs).step([action]) for envs in (old, new))
+            np.testing.assert_equal(ours, theirs)
+            endings.add((ours.terminated[0], ours.truncated[0]))
+    assert len(endings) == 3
+
+
+@pytest.mark.parametrize(
+    ("fault", "error", "message"),
+    [
+        ("raise", Crash, r"(?s)toy_envs.py.*the simulator blew up"),
+        ("exit", Crash, "exited with status 0"),
+        ("wrong-shape", RunError, r"shape \(\), not \(1,\)"),
+    ],
+)
+def test_a_fault_crosses_the_bridge_and_leaves_no_process(fault, error, message):
+    before = psutil.Process().children()
+    envs = started(f"{TOYS}:Faulty", python=sys.executable, kwargs={"fault": fault, "after": 1})
+    with closing(envs), pytest.raises(error, match=message):
+        Sole(envs).step([0])
+    assert set(psutil.Process().children()) <= set(before)
+
+
+@pytest.mark.parametrize(
+    ("name", "python", "message"),
+    [
+        ("CartPole", "/nowhere/python", "cannot start --env-python /nowhere/python"),
+        ("CartPole", "false", "exited with status 1"),
+        ("gym:CartPol", None, "Did you mean 'CartPole'"),
+        ("unity:game", None, "give that one's interpreter as --env-python"),
+        pytest.param("CartPole", str(PYTHON), "needs gymnasium", marks=needs_foreign),
+        pytest.param("unity:nowhere", str(PYTHON), "no Unity build at", marks=needs_foreign),
+    ],
+)
+def test_bad_input(name, python, message):
+    with pytest.raises(InputError, match=message):
+        started(name, python=python)
+
+
+ARRAYS = arrays(st.sampled_from(["?", "u1", ">i8", "f4"]), array_shapes(min_dims=0, min_side=0))
+
+
+@given(st.dictionaries(st.text(), st.tuples(ARRAYS, st.lists(st.integers() | st.none()))))
+def test_a_message_arrives_as_it_was_without_naming_numpy(message):
+    data = wire.dumps([message, np.float32(0.5), object()])
+    np.testing.assert_equal(wire.loads(data), [message, 0.5, "<object>"])
+    assert b"numpy." not in data

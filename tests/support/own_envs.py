@@ -1,0 +1,173 @@
+"""Environments of the kinds that users bring: nested, masked, crowded, old."""
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from tests.support.toy_envs import Counter
+
+ACTIONS = {
+    "discrete": spaces.Discrete(3, start=-1),
+    "several": spaces.MultiDiscrete([[2], [3]], start=[[1], [0]]),
+    "flags": spaces.MultiBinary(2),
+    "bounded": spaces.Box(2, 4, (2, 1)),
+    "unbounded": spaces.Box(-np.inf, np.inf, (2,)),
+}
+BRANCHES = {"discrete": [3], "several": [2, 3], "flags": [2, 2]}
+
+
+class Bazaar(gymnasium.Env):
+    """Every kind of observation. It raises at an action that is outside its space, or masked."""
+
+    def __init__(self, actions="discrete", mask=None, image=False):
+        self.action_space, self.mask = ACTIONS[actions], mask
+        self.branches = BRANCHES[actions] if mask else []
+        parts = {
+            "pair": spaces.Tuple([spaces.Discrete(3, start=2), spaces.Box(-9, 9, (2, 2))]),
+            "more": spaces.Dict(bits=spaces.MultiBinary(3), dice=spaces.MultiDiscrete([2, 4])),
+        }
+        if image:
+            parts["eye"] = spaces.Box(0, 255, (3, 8, 9), np.uint8)
+        if mask == "observation":
+            parts["action_mask"] = spaces.MultiBinary(sum(self.branches))
+        self.observation_space = spaces.Dict(parts)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(int(self.np_random.integers(99)))
+        self.left = int(self.np_random.integers(2, 6))
+        return self.show()
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        chosen = np.ravel(action - getattr(self.action_space, "start", 0))
+        assert all(flags[chosen[i]] for i, flags in enumerate(self.legal)), "an illegal action"
+        self.left -= 1
+        observation, info = self.show()
+        is_cut = self.np_random.random() < 0.5
+        return observation, 1.0, not (self.left or is_cut), not self.left and is_cut, info
+
+    def show(self):
+        self.legal = [np.arange(n) != self.np_random.integers(n) for n in self.branches]
+        observation = self.observation_space.sample()
+        if self.mask == "observation":
+            observation["action_mask"] = np.concatenate(self.legal).astype(np.int8)
+        return observation, {"action_mask": self.legal} if self.mask == "info" else {}
+
+
+class Crowd:
+    """PettingZoo's parallel interface. `late_0` joins after two steps; each leaves by itself."""
+
+    possible_agents = ("early_0", "early_1", "late_0")
+
+    def __init__(self, **kwargs):
+        self.envs = {agent: self.make(agent, **kwargs) for agent in self.possible_agents}
+
+    def make(self, agent, **kwargs):
+        return Bazaar(**kwargs)
+
+    def observation_space(self, agent):
+        return self.envs[agent].observation_space
+
+    def action_space(self, agent):
+        return self.envs[agent].action_space
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.time = ["early_0", "early_1"], 0
+        self.firsts = {agent: env.reset(seed=seed) for agent, env in self.envs.items()}
+        return tuple({agent: self.firsts[agent][i] for agent in self.agents} for i in range(2))
+
+    def step(self, actions):
+        assert list(actions) == self.agents
+        results = {agent: self.envs[agent].step(action) for agent, action in actions.items()}
+        self.time += 1
+        if self.time == 2:
+            observation, info = self.firsts["late_0"]
+            results["late_0"] = (observation, 0.0, False, False, info)
+        self.agents = [agent for agent, result in results.items() if not any(result[2:4])]
+        return tuple({agent: result[i] for agent, result in results.items()} for i in range(5))
+
+    def close(self):
+        pass
+
+
+class Relay(Crowd):
+    """Over four steps: one ends after the first, one is cut off after the third, one comes late."""
+
+    def make(self, agent):
+        return {
+            "early_0": Counter(1, reward=1.0),
+            "early_1": Counter(3, terminate=False, truncate=True, reward=10.0),
+            "late_0": Counter(2, reward=100.0),
+        }[agent]
+
+
+class Mixed(Crowd):
+    def make(self, agent):
+        return Bazaar("bounded" if agent == "late_0" else "discrete")
+
+
+class Cue(gymnasium.Env):
+    """Shows a cue once, and pays for repeating it at the end. Without a memory that is 0.5."""
+
+    observation_space = spaces.Discrete(3)
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue, self.left = int(self.np_random.integers(2)), int(self.np_random.integers(2, 4))
+        return self.cue, {}
+
+    def step(self, action):
+        self.left -= 1
+        return 2, float(not self.left and action == self.cue), not self.left, False, {}
+
+
+class Ancient:
+    """gym's first interface, and no base class. Its observation is its seed."""
+
+    observation_space = spaces.Box(0, np.inf, (1,))
+    action_space = spaces.Discrete(2)
+    given = 0
+
+    def __init__(self, cut=False):
+        self.cut = cut
+
+    def seed(self, seed):
+        self.given = seed
+
+    def reset(self):
+        return [self.given]
+
+    def step(self, action):
+        return [9], 2, True, {"TimeLimit.truncated": self.cut}
+
+    def render(self, mode="human"):
+        return np.full((4, 4, 3), 7, np.uint8) if mode == "rgb_array" else None
+
+
+def asking(worker_index, worker_count, run_mode):
+    return Counter(reward=100.0 * worker_index + 10 * worker_count + (run_mode == "eval"))
+
+
+class Bonus(gymnasium.RewardWrapper):
+    def __init__(self, env, env_index, times=1, plus=0):
+        super().__init__(env)
+        self.times, self.plus = times, plus + env_index
+
+    def reward(self, reward):
+        return self.times * reward + self.plus
+
+
+class Masked(Counter):
+    """Its mask is as it is told after the first step."""
+
+    def __init__(self, later):
+        super().__init__()
+        self.later = later
+
+    def reset(self, **options):
+        return super().reset(**options)[0], {"action_mask": [1, 1]}
+
+    def step(self, action):
+        return *super().step(action)[:4], {"action_mask": self.later}

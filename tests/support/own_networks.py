@@ -1,0 +1,38 @@
+"""Keras builders, sound and unsound."""
+
+import keras
+from keras import layers
+
+
+class Gain(layers.Layer):
+    def build(self, shape):
+        self.gain = self.add_weight(shape[-1:], "ones")
+
+    def call(self, x):
+        return x * self.gain
+
+
+def joined(observation, width=5):
+    parts = [layers.Flatten()(part) for part in keras.tree.flatten(observation)]
+    x = layers.Concatenate()(parts) if parts[1:] else parts[0]
+    return Gain()(layers.Dense(width, "tanh")(x))
+
+
+def stack(layer="LayerNormalization", **kwargs):
+    return keras.Sequential([layers.Dense(3), getattr(layers, layer)(**kwargs)])
+
+
+def penalized(observation):
+    return layers.Dense(1, kernel_regularizer=keras.regularizers.L2(0.5), name="lean")(observation)
+
+
+def nothing(observation):
+    return None
+
+
+ONE = layers.Dense(2)
+ONE.build((None, 1))
+
+
+def reused(observation):
+    return ONE(observation)
