@@ -1,0 +1,57 @@
+"""An arm that must touch a goal which only its camera shows. From this folder:
+
+asyncrl-train --config arm.yaml
+asyncrl-eval best_model.h5 --trust --render
+"""
+
+import gymnasium
+import numpy as np
+
+LINKS = np.array([0.5, 0.4])
+REACH = 0.1
+
+
+class Arm(gymnasium.Env):
+    """An action turns the two joints. Each step costs the distance that is left."""
+
+    def __init__(self, pixels=16):
+        self.pixels = pixels
+        self.action_space = gymnasium.spaces.Box(-0.3, 0.3, (2,))
+        self.observation_space = gymnasium.spaces.Dict(
+            camera=gymnasium.spaces.Box(0, 255, (pixels, pixels, 3), np.uint8),
+            joints=gymnasium.spaces.Box(-1, 1, (4,)),
+        )
+        self.metadata = {"render_modes": ["rgb_array"], "render_fps": 10}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.angles = self.np_random.uniform(-np.pi, np.pi, 2)
+        self.goal = joints_at(self.np_random.uniform([-np.pi, 0.5], [np.pi, 2.4]))[-1]
+        return self._observe(), {}
+
+    def step(self, action):
+        self.angles = self.angles + action
+        distance = np.linalg.norm(joints_at(self.angles)[-1] - self.goal)
+        arrived = bool(distance < REACH)
+        return self._observe(), arrived - distance, arrived, False, {"is_success": arrived}
+
+    def render(self):
+        return self._draw(256)
+
+    def _observe(self):
+        bearings = np.cumsum(self.angles)
+        joints = np.concatenate([np.cos(bearings), np.sin(bearings)], dtype=np.float32)
+        return {"camera": self._draw(self.pixels), "joints": joints}
+
+    def _draw(self, side):
+        """The goal is red, the elbow blue and the hand green."""
+        elbow, hand = joints_at(self.angles)
+        offsets = np.linspace(-1, 1, side)[:, None, None] - np.transpose([self.goal, hand, elbow])
+        across, down = np.exp(-((offsets / 0.15) ** 2)).swapaxes(0, 1)
+        return (255 * down[:, None] * across).astype(np.uint8)
+
+
+def joints_at(angles):
+    """The elbow and the hand."""
+    bearings = np.cumsum(angles)
+    return np.cumsum(LINKS[:, None] * np.stack([np.cos(bearings), np.sin(bearings)], 1), axis=0)

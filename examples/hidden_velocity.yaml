@@ -1,0 +1,11 @@
+env:
+  name: CartPole
+  wrappers: [hidden_velocity:PositionsOnly]
+  normalize_observations: true
+algo:
+  name: ppo
+  rollout_length: 32
+network: {hidden: [32], lstm_units: 32}
+optimizer.learning_rate: 2e-3
+steps: 300k
+stop_at_return: 450

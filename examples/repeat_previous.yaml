@@ -1,0 +1,12 @@
+# Name the suit of a card that was shown some steps ago. Needs: pip install popgym
+env:
+  name: popgym:popgym-RepeatPreviousEasy-v0
+  normalize_rewards: true
+algo:
+  name: ppo
+  gamma: 0.5
+  rollout_length: 32
+network: {lstm: true, hidden: [32], lstm_units: 32}
+optimizer.learning_rate: 3e-3
+steps: 150k
+stop_at_return: 0.9
