@@ -84,7 +84,7 @@ def test_dqn_weights_its_loss_and_clips_its_errors():
 def test_the_dueling_head_centres_its_advantages():
     rig = Rig(f"{COUNTER} algo=dqn")
     rig.set_weights({"advantage/bias": [1, 5], "value/bias": 10})
-    assert rig.outputs(rig.problem.spaces.allocate(1))["q"].tolist() == [[8, 12]]
+    assert rig.outputs(rig.spaces.allocate(1))["q"].tolist() == [[8, 12]]
 
 
 def test_gradients_are_clipped_as_a_whole():

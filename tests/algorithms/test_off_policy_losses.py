@@ -95,8 +95,9 @@ def test_ppo_clips_only_what_would_pay(clip, before, advantage, gain, pull):
     rig = Rig(f"{LINEAR} algo=ppo algo.clip={clip}")
     rig.set_weights({})
     notes = {"advantages": advantage, "log_probabilities": math.log(before), "value_targets": 0}
+    notes["weights"] = 1
     notes = {name: np.float32([value]) for name, value in notes.items()}
-    minibatch = (rig.problem.spaces.allocate(1), np.array([0]), notes)
+    minibatch = (rig.spaces.allocate(1), np.array([0]), notes, {}, np.zeros(0, bool))
     rig.algorithm.annotate = lambda *_: {}
     rig.algorithm.updates = lambda *_: [("main", minibatch)]
     gradient, statistics = rig.differentiate(steps(0))
@@ -108,7 +109,7 @@ def test_each_of_ppos_epochs_visits_every_transition_once():
     rig = Rig(f"{LINEAR} algo=ppo algo.epochs=2 algo.minibatches=3")
     batch = steps(*range(8))._replace(valid=column(*[True] * 7, False))
     updates = rig.algorithm.updates(batch, {"n": batch.rewards}, np.random.default_rng(0))
-    visits = [notes["n"].tolist() for _, (_, _, notes) in updates]
+    visits = [notes["n"].tolist() for _, (_, _, notes, *_) in updates]
     first, second = (np.concatenate(part).tolist() for part in (visits[:3], visits[3:]))
     assert [len(visit) for visit in visits] == [3, 2, 2] * 2
     assert sorted(first) == sorted(second) == list(range(7)) and first != second

@@ -42,15 +42,7 @@ def test_cartpole_is_learned(shell, algo):
     assert asyncrl.evaluate(best, episodes=20).mean >= 100  # Random play: 22.
 
 
-@pytest.mark.parametrize(
-    "algo",
-    [
-        "ddpg",
-        "td3",
-        "sac",
-        "dqn --set network.noisy=factorised --set env.kwargs.discrete=true",
-    ],
-)
+@pytest.mark.parametrize("algo", ["ddpg", "td3", "sac"])
 def test_steering_is_learned(shell, algo):
     shell.run(
         f"asyncrl-train --env {TOYS}:Homing --algo {algo} --workers 2 --steps 4k --out run "

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import asyncrl
 from tests.support.in_process import TOYS, Rig
 
 LINEAR = f"env={TOYS}:Counter network.hidden=[] algo=dqn algo.dueling=false"
@@ -46,3 +47,14 @@ def test_a_learner_sees_a_new_rollout_through_the_noise_that_acted():
     )
     rig.set_weights({"logits/bias_sigma": 3})
     assert rig.statistics()["value_loss"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_noise_alone_explores_enough_to_learn(tmp_path, seed):
+    rig = Rig(
+        f"env={TOYS}:Homing env.kwargs.discrete=true algo=dqn network.noisy=factorised steps=8k "
+        f"env.reward_scale=1 replay.warmup=500 replay.batch_size=64 seed={seed}"
+    )
+    rig.train()
+    result = asyncrl.evaluate(rig.save(tmp_path / "model.h5"), trust=True)
+    assert result.mean == pytest.approx(-0.2)  # The best there is.
