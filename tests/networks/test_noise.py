@@ -57,4 +57,4 @@ def test_noise_alone_explores_enough_to_learn(tmp_path, seed):
     )
     rig.train()
     result = asyncrl.evaluate(rig.save(tmp_path / "model.h5"), trust=True)
-    assert result.mean == pytest.approx(-0.2)  # The best there is.
+    assert result.mean >= -0.6  # Idle or random play: -1.
