@@ -30,7 +30,7 @@ ROWS = [  # (environment, algorithms, target, budget, seeds)
     ("HalfCheetah-v5", ["sac"], 4000, "--steps 200k --stop-at-return 3500", 1),
     ("Breakout", ["acer", "impala", "ppo", "apex"], 10, "--max-time 20m --stop-at-return 12", 1),
 ]
-FLAGS = {"noisy-dqn": "dqn --set network.noisy=factorised --stop-at-return 490"}
+FLAGS = {"noisy-dqn": "dqn --set network.noisy=factorised"}
 CURVE_POINTS = 30
 
 

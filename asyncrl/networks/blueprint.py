@@ -39,6 +39,7 @@ class Blueprint:
         """Each part's features, then dense layers over them all, then any LSTM.
 
         A critic's `action` joins the features. Such a torso chooses nothing, so it is never noisy.
+        Nor is a layer that reads the observation itself, which noise would only blur.
         """
         network = self._settings.network
         hidden = network.hidden or []
@@ -55,8 +56,9 @@ class Blueprint:
             hidden = hidden or [_ACTION_UNITS] * (action is not None)
         features += [] if action is None else [action]
         x = keras.layers.Concatenate()(features) if len(features) > 1 else features[0]
-        noisy = self.noisy if action is None else "none"
+        is_raw = own is None and all(p.image_axes is None for p in self.spaces.parts.values())
         for index, units in enumerate(hidden):
+            noisy = "none" if action is not None or (is_raw and index == 0) else self.noisy
             x = dense(units, f"{name}_dense{index}", math.sqrt(2), network.activation, noisy)(x)
         return self._remember(x, name) if network.lstm else x
 

@@ -92,7 +92,7 @@ class CentralLearner:
         self._kit = kit
         self._open_conveyor = open_conveyor
         self._optimizer = LocalOptimizer(kit.lineup, kit.networks)
-        self._learner = Learner(kit, self._optimizer.apply)
+        self._learner = Learner(kit, kit.new_experience(), self._optimizer.apply)
         self._epoch: str | None = None
 
     def train(self, store: ParameterStore, budget: Budget) -> None:

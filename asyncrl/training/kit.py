@@ -6,6 +6,7 @@ import numpy as np
 
 from asyncrl.algorithms.lineup import Lineup
 from asyncrl.networks.local import LocalNetworks
+from asyncrl.training.experience import Experience, make_experience
 from asyncrl.training.filtering import Filters
 
 
@@ -16,6 +17,13 @@ class Kit(NamedTuple):
     rng: np.random.Generator
     frame_stack: int
     """How many consecutive frames an observation's first axis holds; 1 if it is no stack."""
+
+    def new_experience(self) -> dict[str, Experience]:
+        """Of each policy."""
+        return {
+            name: make_experience(self.lineup, name, self.frame_stack, self.rng)
+            for name in self.lineup.policies
+        }
 
 
 def make_kit(

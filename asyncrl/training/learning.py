@@ -12,7 +12,7 @@ from asyncrl.envs.policies import qualified
 from asyncrl.errors import RunError
 from asyncrl.networks.local import variables_of
 from asyncrl.rl.trajectory import Rollout
-from asyncrl.training.experience import make_experience
+from asyncrl.training.experience import Experience
 from asyncrl.training.kit import Kit
 
 Apply = Callable[[str, Tensor, Tensor], list[Any]]
@@ -29,13 +29,12 @@ class Update(NamedTuple):
 class Learner:
     """Of every policy. Each has its own experience, and learns as if the others were scenery."""
 
-    def __init__(self, kit: Kit, apply: Apply | None = None) -> None:
+    def __init__(
+        self, kit: Kit, experience: dict[str, Experience], apply: Apply | None = None
+    ) -> None:
         """With `apply`, a gradient is used where it is computed, and never leaves its device."""
         self._kit = kit
-        self._experience = {
-            name: make_experience(kit.lineup, name, kit.frame_stack, kit.rng)
-            for name in kit.lineup.policies
-        }
+        self._experience = experience
         self._apply = apply
         self._traced = cache(self._trace)
         self.statistics: dict[str, np.ndarray] = {}

@@ -11,6 +11,8 @@ from asyncrl.envs.policies import Policies
 from asyncrl.errors import InputError
 
 _BYTES_BESIDE_THE_OBSERVATION = 32
+_BYTES_FOR_AN_LSTM_UNIT = 2 * 2 * 4
+"""Once in a rollout: an actor's and a critic's, each an output and a cell, in float32."""
 
 
 def check_memory(
@@ -41,10 +43,9 @@ def check_memory(
     share = jobs.count("learner") if settings.central else share
     # At most an action and two outputs of the policy, for each choice or dimension.
     rest = fmean((12 if spaces.continuous else 4) * spaces.action_size for spaces in rows)
-    rest += (
-        _BYTES_BESIDE_THE_OBSERVATION
-        + 16 * settings.network.lstm * settings.network.lstm_units / length
-    )
+    rest += _BYTES_BESIDE_THE_OBSERVATION
+    if settings.network.lstm:
+        rest += _BYTES_FOR_AN_LSTM_UNIT * settings.network.lstm_units / length
     needed = share * capacity * (observation // frame_stack + rest)
     if needed > available:
         raise InputError(

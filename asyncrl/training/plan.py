@@ -1,7 +1,5 @@
 """From what the user asked for to a run that is known to be startable. Needs no TensorFlow."""
 
-import os
-import sys
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,7 +8,7 @@ from asyncrl.config import resolve
 from asyncrl.config.files import check_readable, read_config
 from asyncrl.config.layers import merge, to_layer
 from asyncrl.config.presets import PRESETS, Layer
-from asyncrl.config.settings import EnvSettings, Settings
+from asyncrl.config.settings import Settings
 from asyncrl.envs.factory import Context
 from asyncrl.envs.policies import agents_in, check_same
 from asyncrl.envs.portable.sources import EDITOR
@@ -90,7 +88,6 @@ def _family(given: Layer, signals: StopSignals) -> Layer:
 
 
 def _like(path: str) -> str | None:
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     from asyncrl.algorithms.lineup import own_algorithm
 
     return own_algorithm(path).like
@@ -120,11 +117,5 @@ def _topology(placement: Placement, explicit: Settings) -> Layer:
 
 
 def inspect_apart(settings: Settings, signals: StopSignals) -> Problem:
-    inspect = partial(_inspect, settings.env, Context(0, settings.workers))
+    inspect = partial(inspect_env, settings.env, Context(0, settings.workers))
     return signals.call_apart(inspect, f"building {settings.env.name}", settings.stall_timeout)
-
-
-def _inspect(settings: EnvSettings, context: Context) -> Problem:
-    # Standard output may be carrying the settings of a dry run.
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    return inspect_env(settings, context)

@@ -1,6 +1,8 @@
 """Signals that ask a run to stop, noted rather than raised so that they cannot tear a save."""
 
+import os
 import signal
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -34,7 +36,13 @@ class StopSignals:
 
     def call_apart(self, function: Callable[[], Any], what: str, seconds: float) -> Any:
         """Call a function in a child, so that nothing it does can harm this process."""
-        probe = Child("asyncrl-probe", function)
+
+        def call() -> Any:
+            # Standard output may be carrying the settings of a dry run.
+            os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+            return function()
+
+        probe = Child("asyncrl-probe", call)
         try:
             return self.result_of(probe, what, seconds)
         finally:

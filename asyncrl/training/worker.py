@@ -22,7 +22,7 @@ class Worker:
     def __init__(self, explorer: Explorer, kit: Kit) -> None:
         self._explorer = explorer
         self._kit = kit
-        self._learner = Learner(kit)
+        self._learner = Learner(kit, kit.new_experience())
 
     def train(self, store: ParameterStore, budget: Budget) -> None:
         """Act, learn and report until a limit is met, or the master says stop or is gone."""

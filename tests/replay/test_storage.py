@@ -94,6 +94,25 @@ def test_sequences_read_back_as_they_came_from_actors_that_restart(rows, limit):
             np.testing.assert_equal(storage.read(pair, steps.weights), stored[pair[0]])
 
 
+def test_a_sequence_keeps_its_first_state_and_waits_for_the_steps_of_its_burn_in():
+    storage, offered = SequenceStorage(9, 3, burn_in=2), []
+    for first in range(0, 18, 3):
+        if first == 12:
+            storage.interrupt(0)
+        times = column(first, first + 1, first + 2)
+        steps = trajectory(times, times + 1, times)
+        storage.add(steps._replace(start_state={"memory": np.float32([[-first]])}))
+        starts = storage.starts.nonzero()[0]
+        offered.append([])
+        for slot in starts:
+            read = storage.read(slot[None], np.ones(1))
+            start = -read.start_state["memory"].item()
+            assert read.observations["observation"].ravel().tolist() == [*start + np.arange(5)]
+            assert read.cut_observations["observation"].tolist() == [start + 5]
+            offered[-1].append(start)
+    assert list(map(sorted, offered)) == [[], [0], [0, 3], [3, 6], [], [12]]
+
+
 @pytest.mark.parametrize("algo", ["dqn", "apex", "acer", "impala replay=prioritized"])
 def test_an_atari_transition_takes_under_eight_kilobytes(algo):
     rig = Rig(f"env=Pong algo={algo} envs_per_worker=4 replay.capacity=4000 network.hidden=[]")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from asyncrl.rl.exploration import Behaviour, choose_actions, final_epsilon, ladder_share
+from asyncrl.rl.exploration import ILLEGAL, Behaviour, choose_actions, final_epsilon, ladder_share
 
 
 def choose(behaviour, **outputs):
@@ -21,6 +21,16 @@ def choose(behaviour, **outputs):
 def test_discrete_choices(behaviour, shares):
     actions = choose(behaviour, preferences=np.log([0.1, 0.6, 0.3]))
     assert np.bincount(actions, minlength=3) / len(actions) == pytest.approx(shares, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("behaviour", "shares"),
+    [(Behaviour("softmax"), [0.25, 0.75]), (Behaviour("greedy", 0.4), [0.2, 0.8])],
+)
+def test_a_masked_option_is_never_chosen(behaviour, shares):
+    actions = choose(behaviour, preferences=[0, ILLEGAL, np.log(3)])
+    assert 1 not in actions
+    assert np.bincount(actions)[::2] / len(actions) == pytest.approx(shares, abs=0.01)
 
 
 def test_continuous_choices():

@@ -4,7 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from asyncrl.backend.framework import tf
-from asyncrl.rl.returns import Outcomes, generalized_advantages, next_values, retrace, vtrace
+from asyncrl.rl.returns import (
+    Outcomes,
+    generalized_advantages,
+    n_step_targets,
+    next_values,
+    retrace,
+    vtrace,
+)
 
 
 def tensors(*columns):
@@ -22,6 +29,22 @@ def test_next_values_come_from_the_cuts_in_row_major_order():
     truncated = tf.constant([[False, True], [True, False], [False, True]])
     result = next_values(values, tf.constant([10.0, 20, 30, 40]), truncated)
     assert result.numpy().tolist() == [[3, 10], [20, 6], [30, 40]]
+
+
+@pytest.mark.parametrize(
+    ("n", "terminated", "truncated", "expected"),
+    [
+        (1, None, None, [5, 10, 15, 20]),
+        (2, None, None, [6, 9.5, 13, 20]),
+        (3, None, None, [5.75, 8.5, 13, 20]),
+        (3, 1, None, [2, 2, 13, 20]),
+        (3, None, 1, [6, 10, 13, 20]),
+    ],
+)
+def test_n_step_targets(n, terminated, truncated, expected):
+    endings = ([t == step for t in range(4)] for step in (terminated, truncated))
+    outcomes = Outcomes(*tensors([8, 16, 24, 32], [1, 2, 3, 4], *endings))
+    assert n_step_targets(outcomes, 0.5, n).numpy().ravel().tolist() == expected
 
 
 @pytest.mark.parametrize(

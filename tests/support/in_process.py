@@ -97,8 +97,8 @@ class Rig:
 
     def differentiate(self, batch):
         """Each group's last gradient by name, and the statistics. Nothing is applied."""
-        learner, gradients = Learner(self.kit()), {}
-        learner._experience = {SOLE: SimpleNamespace(batches=lambda *_: [batch], set_priorities=id)}
+        experience = SimpleNamespace(batches=lambda *_: [batch], set_priorities=id)
+        learner, gradients = Learner(self.kit(), {SOLE: experience}), {}
         for group, gradient, _ in learner.updates([rollout(batch)], 0.0):
             gradients |= self.networks.layouts[group].split(gradient)
         return gradients, learner.statistics
