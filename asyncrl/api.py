@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from asyncrl.cli.embedded import train_in_subprocess
-from asyncrl.cli.lending import name_of, with_names
+from asyncrl.cli.lending import lend_named_in, name_of, with_names
 from asyncrl.config.layers import merge, parse_assignment, to_layer
 from asyncrl.errors import InputError
 from asyncrl.evaluation.agent import Agent
 from asyncrl.evaluation.locate import locate
-from asyncrl.evaluation.options import check_options
+from asyncrl.evaluation.options import Options, check_options
 from asyncrl.evaluation.player import Player
 from asyncrl.evaluation.rollouts import Evaluation, play
 from asyncrl.evaluation.trust import check_trust, with_network
-from asyncrl.runs.checkpoint import read_checkpoint
+from asyncrl.runs.checkpoint import Checkpoint, read_checkpoint
 from asyncrl.training.request import Request, Run
 
 PathLike = str | os.PathLike[str]
@@ -139,7 +139,7 @@ def evaluate(
         trust=trust,
     )
     path = locate(os.fspath(checkpoint))
-    return play(path, read_checkpoint(path), options, lambda line: None)
+    return play(path, _read(path, options), options, lambda line: None)
 
 
 def load(
@@ -159,10 +159,19 @@ def load(
         policy=policy, epsilon=epsilon, seed=seed, network=name_of(network), trust=trust
     )
     path = locate(os.fspath(checkpoint))
-    stored = with_network(read_checkpoint(path), options.network)
+    stored = with_network(_read(path, options), options.network)
     check_trust(path, stored.settings.agent_imports(), [options.network], options.trust)
     player = Player(stored, options.policy, options.epsilon)
     return Agent(player, None if seed is None else options.seed)
+
+
+def _read(path: Path, options: Options) -> Checkpoint:
+    """One that is trusted may use what the caller's script defines."""
+    checkpoint = read_checkpoint(path)
+    if options.trust:
+        settings = checkpoint.settings
+        lend_named_in(" ".join([*settings.env.imports(), *settings.agent_imports()]))
+    return checkpoint
 
 
 def _path(path: PathLike | None) -> Path | None:

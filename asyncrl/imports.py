@@ -18,6 +18,8 @@ IN_SCRIPT = "__main__:"
 """How the name of something begins that only the user's script or notebook has."""
 lent: dict[str, bytes] = {}
 """Those things, pickled, by name. They go to a run's processes, and never into its files."""
+originals: dict[str, Callable[..., Any]] = {}
+"""The same in the script's own process, where unpickling would rewrite its live classes."""
 
 
 def is_path(name: object) -> bool:
@@ -49,7 +51,7 @@ def instantiate(
 def find(path: str) -> Callable[..., Any] | None:
     """The same, or None if the module has no such thing."""
     if path in lent:
-        return pickle.loads(lent[path])
+        return originals[path] if path in originals else pickle.loads(lent[path])
     found = _module_of(path)
     for name in path.partition(":")[2].split("."):
         found = getattr(found, name, None)
@@ -65,7 +67,7 @@ def _module_of(path: str) -> Any:
     if path.startswith(IN_SCRIPT):
         raise InputError(
             f"{path!r} lives in a script or notebook, and this process cannot import __main__. "
-            "Move it into a module and name it as module:name, or pass the object itself in Python."
+            "Move it into a module and name it as module:name, or define it in your own script."
         )
     if name.endswith(".py") or not re.fullmatch(r"[\w-]+(\.[\w-]+)*", name):
         raise InputError(

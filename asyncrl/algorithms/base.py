@@ -9,6 +9,7 @@ import numpy as np
 from asyncrl.backend.framework import Tensor, keras, tf
 from asyncrl.config.settings import Settings
 from asyncrl.envs.spaces import Spaces
+from asyncrl.errors import RunError
 from asyncrl.networks.local import Models
 from asyncrl.networks.memory import memory_inputs, memory_widths
 from asyncrl.rl import returns
@@ -27,6 +28,11 @@ class Loss(NamedTuple):
     """Scalars for the metrics."""
     priorities: Tensor | None = None
     """One for each transition or sequence of the batch, for a prioritized replay."""
+
+    def required_priorities(self) -> Tensor:
+        if self.priorities is None:
+            raise RunError("a prioritized replay needs the algorithm's Loss to have priorities.")
+        return self.priorities
 
 
 class Algorithm(ABC):

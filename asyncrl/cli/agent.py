@@ -6,9 +6,12 @@ import signal
 import socket
 import sys
 from contextlib import ExitStack, closing
+from functools import partial
 from multiprocessing.connection import wait
 from typing import Any, TextIO
 
+from asyncrl import imports
+from asyncrl.backend.process import preload_tensorflow
 from asyncrl.cli.commands import run_command
 from asyncrl.distributed.ssh import MARK
 from asyncrl.errors import InputError, RunError
@@ -55,12 +58,21 @@ def _check(order: dict[str, Any], answers: TextIO) -> None:
         own_device(order["open_ports"])
         given = Assignment.from_json(order["check"])
         settings, workers = given.settings, [Task("worker", 0)] * order["workers"]
-        found = inspect_apart(settings, StopSignals()).policies
+        signals = StopSignals()
+        found = inspect_apart(settings, signals).policies
+        if paths := settings.agent_imports() + settings.training_imports():
+            signals.call_apart(partial(_import, paths), "importing", settings.stall_timeout)
         check_same(given.policies, found, "the launcher has", f"its {settings.env.name}")
         check_memory(settings, found, given.frame_stack, workers)
     except (InputError, RunError) as error:
         return _answer(answers, {"error": str(error), "retry": False})
     return _answer(answers, {"error": None})
+
+
+def _import(paths: list[str]) -> None:
+    preload_tensorflow(convolutions=False)
+    for path in paths:
+        imports.load(path)
 
 
 def _listens_everywhere(port: int) -> bool:

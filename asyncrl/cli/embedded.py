@@ -15,6 +15,7 @@ from multiprocessing.connection import Connection, Pipe, wait
 
 from asyncrl import imports
 from asyncrl.cli.commands import run_command
+from asyncrl.cli.lending import lend_named_in
 from asyncrl.errors import InputError, RunError
 from asyncrl.runs.directory import CONFIG
 from asyncrl.training.processes import signal_when_closed
@@ -28,6 +29,7 @@ _BOOTSTRAP = (
 
 def train_in_subprocess(request: Request) -> Run | None:
     """Run to the end, copying the output to `sys.stdout`, where a notebook can show it."""
+    lent = _lent_for(request)
     with ExitStack() as stack:
         channel, their_channel = map(stack.enter_context, Pipe())
         their_lifeline, _ = map(stack.enter_context, Pipe(duplex=False))
@@ -45,7 +47,7 @@ def train_in_subprocess(request: Request) -> Run | None:
         their_channel.close()
         try:
             with suppress(OSError):  # If it could not even start, its output says why.
-                channel.send((request, _lent_for(request)))
+                channel.send((request, lent))
             _relay(master)
         except BaseException:
             master.send_signal(signal.SIGINT)
@@ -61,12 +63,12 @@ def train_in_subprocess(request: Request) -> Run | None:
 
 
 def _lent_for(request: Request) -> dict[str, bytes]:
-    """Those that it names. A run that resumes may also name them in its own files."""
+    """Those that it names, also in its files."""
     text = json.dumps(request.settings, ensure_ascii=False)
-    if request.resume is not None:
+    for file in filter(None, (request.config, request.resume and request.resume / CONFIG)):
         with suppress(OSError, UnicodeError):
-            text += (request.resume / CONFIG).read_text("utf-8")
-    return {name: code for name, code in imports.lent.items() if name in text}
+            text += "\n" + file.read_text("utf-8") if file.is_file() else ""
+    return lend_named_in(text)
 
 
 def _relay(master: "subprocess.Popen[bytes]") -> None:

@@ -1,6 +1,7 @@
 """Classes and functions that a script passes where a command would take their import paths."""
 
 import hashlib
+import re
 import sys
 from functools import reduce
 from typing import Any
@@ -50,15 +51,36 @@ def name_of(thing: Any) -> Any:
     is_findable = _at(path) is thing
     if is_findable and not path.startswith(imports.IN_SCRIPT):
         return path
+    if not path.startswith(imports.IN_SCRIPT) and (exported := _exported_as(thing)):
+        return exported
     try:
         pickled = cloudpickle.dumps(thing)
     except Exception as error:
         raise InputError(f"{thing!r} cannot be sent to the workers: {error}.") from None
-    if not is_findable:
+    if not is_findable or imports.originals.get(path, thing) is not thing:  # Or defined anew.
         stem = getattr(thing, "__name__", type(thing).__name__).strip("<>")
         path = f"{imports.IN_SCRIPT}{stem}-{hashlib.sha256(pickled).hexdigest()[:8]}"
-    imports.lent[path] = pickled
+    imports.lent[path], imports.originals[path] = pickled, thing
     return path
+
+
+def lend_named_in(text: str) -> dict[str, bytes]:
+    """What stored settings name of this script: things that it has lent, or else defines."""
+    names = set(re.findall(rf"{imports.IN_SCRIPT}[\w.-]+", text))
+    for name in names - imports.lent.keys():
+        name_of(name)
+    return {name: code for name, code in imports.lent.items() if name in names}
+
+
+def _exported_as(thing: Any) -> str | None:
+    """For what a library's function has made, as PettingZoo's factories are."""
+    paths = [
+        f"{module}:{name}"
+        for module, content in sys.modules.copy().items()
+        for name, value in list(getattr(content, "__dict__", {}).items())
+        if value is thing and not (module.startswith("_") or name.startswith("_"))
+    ]
+    return min(paths, key=len, default=None)
 
 
 def _at(path: str) -> Any:

@@ -13,7 +13,8 @@ from asyncrl.envs.spaces import Observations
 class Step(NamedTuple):
     """One step of a policy's B rows. The arrays are only good until the next step.
 
-    An environment whose episode ended resets itself, at once or during the next step.
+    An environment whose episode ended resets itself, at once or during the next step. One
+    that was made for evaluation need not.
     """
 
     observations: Observations

@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from multiprocessing.connection import Pipe
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ from asyncrl.envs.portable.guest import serve
 serve(int(sys.argv.pop()))
 """
 _ERRORS = {error.__name__: error for error in (InputError, RunError, Crash)}
-_CLOSING_SECONDS = 5.0
+_CLOSING_SECONDS = 4.0
 
 
 class Bridge:
@@ -38,11 +38,12 @@ class Bridge:
         self._built = 0
         self._channel, theirs = Pipe()
         package = Path(asyncrl.__file__).parent
+        program = os.path.expanduser(python)  # noqa: PTH111  (A Path would drop a leading ./)
         with ExitStack() as failure, theirs:
             failure.enter_context(self._channel)
             try:
                 self._process = subprocess.Popen(
-                    [python, "-c", _BOOTSTRAP, str(theirs.fileno()), package],
+                    [program, "-c", _BOOTSTRAP, str(theirs.fileno()), package],
                     stdin=subprocess.DEVNULL,
                     env={key: x for key, x in os.environ.items() if key != "PYTHONHOME"},
                     pass_fds=[theirs.fileno()],
@@ -73,11 +74,11 @@ class Bridge:
 
     def close(self) -> None:
         self._channel.close()
-        try:
-            self._process.wait(_CLOSING_SECONDS)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
+        for insist in (self._process.terminate, self._process.kill):
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_CLOSING_SECONDS)
+            insist()
+        self._process.wait()
 
 
 class _Bridged(Simulation):

@@ -92,7 +92,7 @@ def _simulate(settings: EnvSettings, recipe: Recipe, size: int) -> SimulatedBatc
         each = _spaces(simulations[0], about, settings)
         policies = assign(about, settings, each.__getitem__)
         kind = SoloBatch if "" in about.spaces else SceneBatch
-        return kind(simulations, about, policies, opened.pop_all().close)
+        return kind(simulations, about, policies, opened.pop_all().close, recipe.starts_anew)
 
 
 def _spaces(simulation: Simulation, about: About, settings: EnvSettings) -> dict[str, Spaces]:
@@ -100,28 +100,29 @@ def _spaces(simulation: Simulation, about: About, settings: EnvSettings) -> dict
     each = {agent: decode_spaces(*encoded) for agent, encoded in about.spaces.items()}
     discrete = [agent for agent, spaces in each.items() if not spaces.continuous]
     showing = [a for a in discrete if MASK in getattr(each[a].observation, "keys", tuple)()]
-    source: MaskSource
-    if settings.action_mask != "auto":
-        source = settings.action_mask
-    elif showing:
-        source = "observation"
-    else:
-        source = "info" if discrete and _has_mask_in_info(simulation, about) else "none"
-    masked = {"none": [], "observation": showing, "info": discrete}[source]
-    if source != "none" and not masked:
-        raise InputError(f"{about.name} has no discrete actions with an {MASK} in the {source}.")
-    if masked and settings.action_repeat > 1:
+    wanted, masks = settings.action_mask, dict[str, MaskSource]()
+    if wanted == "info":
+        masks = dict.fromkeys(discrete, "info")
+    elif wanted != "none":
+        masks = dict.fromkeys(showing, "observation")
+    if wanted == "auto" and (others := [agent for agent in discrete if agent not in masks]):
+        masks |= dict.fromkeys(_masked_by_info(others, simulation, about), "info")
+    if wanted in ("observation", "info") and not masks:
+        raise InputError(f"{about.name} has no discrete actions with an {MASK} in the {wanted}.")
+    if masks and settings.action_repeat > 1:
         raise InputError("env.action_repeat does not go with masks: a repeat may be illegal.")
-    each |= {agent: replace(each[agent], mask=source) for agent in masked}
+    each |= {agent: replace(each[agent], mask=source) for agent, source in masks.items()}
     for spaces in each.values():
         spaces.check_learnable()
     return each
 
 
-def _has_mask_in_info(simulation: Simulation, about: About) -> bool:
+def _masked_by_info(agents: list[str], simulation: Simulation, about: About) -> list[str]:
+    """One who joins later is taken to have a mask if anyone has."""
     first = simulation.reset(0)
     try:
-        sights = [first_sight(first)] if "" in about.spaces else first.values()
+        sights = {"": first_sight(first)} if "" in about.spaces else first
     except Misfit as misfit:
         raise broken(about.name, misfit) from None
-    return any(mask is not None for _, mask in sights)
+    has_mask = {agent: mask is not None for agent, (_, mask) in sights.items()}
+    return [agent for agent in agents if has_mask.get(agent, any(has_mask.values()))]

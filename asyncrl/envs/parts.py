@@ -48,10 +48,10 @@ class Part:
             return None
         if len(shape) == 2 and self.dtype is np.uint8:
             height = 0
-        elif len(shape) == 3:
-            height = 1 if shape[0] < shape[2] and shape[0] != shape[1] else 0
-        elif len(shape) == 4:
-            height = 2 if shape[1] < shape[3] else 1
+        elif len(shape) in (3, 4):
+            first, middle, last = shape[-3:]
+            has_channels_first = first != middle and (middle == last or first < last)
+            height = len(shape) - 3 + has_channels_first
         else:
             return None
         if min(shape[height : height + 2]) < _SMALLEST_IMAGE:
@@ -106,13 +106,15 @@ def choices_of(space: spaces.Space) -> tuple[np.ndarray, np.ndarray]:
     )
 
 
-def centre_and_radius(box: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
+def centre_and_radius(
+    box: spaces.Box, widest: float = _WIDEST_RANGE
+) -> tuple[np.ndarray, np.ndarray]:
     """The middle and half the width of each dimension; 0 and 1 where it is unbounded."""
-    bounded = is_bounded(box)
+    bounded = is_bounded(box, widest)
     low = np.where(bounded, box.low.astype(np.float64), -1.0)
     high = np.where(bounded, box.high.astype(np.float64), 1.0)
     return (low + high) / 2, np.where(high > low, (high - low) / 2, 1.0)
 
 
-def is_bounded(box: spaces.Box) -> np.ndarray:
-    return box.high.astype(np.float64) / 2 - box.low.astype(np.float64) / 2 < _WIDEST_RANGE / 2
+def is_bounded(box: spaces.Box, widest: float) -> np.ndarray:
+    return box.high.astype(np.float64) / 2 - box.low.astype(np.float64) / 2 < widest / 2

@@ -36,6 +36,8 @@ def assign(about: About, settings: EnvSettings, spaces_of: Callable[[str], Space
     members = defaultdict(list)
     for agent, policy in _mapping(about, settings.policies).items():
         members[policy].append(agent)
+    if SOLE in members and len(members) > 1:
+        raise InputError(f"{SOLE!r} is the name of a run's only policy. Change it in env.policies.")
     policies = {}
     for policy, agents in sorted(members.items()):
         first = spaces_of(agents[0])

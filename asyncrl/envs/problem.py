@@ -42,8 +42,10 @@ def inspect_env(settings: EnvSettings, context: Context = ALONE) -> Problem:
         batch.reset([0])
     policies, inner = batch.policies, batch.inner if isinstance(batch, BatchWrapper) else batch
     assert isinstance(inner, SimulatedBatch)
-    masks = {spaces.mask for spaces in policies.values()} - {"none"}
-    derived = {"name": inner.about.name, "action_mask": min(masks, default="none")}
+    masks = {spaces.mask for spaces in policies.values() if not spaces.continuous} or {"none"}
+    derived = {"name": inner.about.name}
+    if len(masks) == 1:
+        derived["action_mask"] = masks.pop()
     description = [f"{settings.name} is {inner.about.origin}: {describe(policies)}"]
     defaults: Layer = {"envs_per_worker": 1} if settings.name.startswith(UNITY) else {}
     if settings.name == EDITOR:  # There is one, and its user may pause it.

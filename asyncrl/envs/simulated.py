@@ -4,6 +4,7 @@ Gymnasium's SyncVectorEnv spends more on merging `info` than a small environment
 on its step, and hands final observations over by reference, so these are plain loops.
 """
 
+import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -24,6 +25,7 @@ class SimulatedBatch(EnvBatch):
         about: About,
         policies: Policies,
         close: Callable[[], None],
+        starts_anew: bool,
     ) -> None:
         self.about = about
         self.policies, self.size = policies, len(simulations)
@@ -31,6 +33,7 @@ class SimulatedBatch(EnvBatch):
         self.frames_per_second = about.frames_per_second or self.frames_per_second
         self._simulations = simulations
         self._close = close
+        self._starts_anew = starts_anew
         self._intakes = {
             name: Intake(spaces, self.size * spaces.width, f"environment {about.name}")
             for name, spaces in policies.items()
@@ -52,11 +55,15 @@ class SimulatedBatch(EnvBatch):
 class SoloBatch(SimulatedBatch):
     """Of environments with one agent."""
 
+    _expects_no_mask = False
+
     def reset(self, seeds: Sequence[int]) -> dict[str, Observations]:
         intake = self._intakes[SOLE]
         try:
             for row, seed in enumerate(seeds):
-                intake.show(row, *first_sight(self._simulations[row].reset(seed)))
+                observation, mask = first_sight(self._simulations[row].reset(seed))
+                intake.show(row, observation, mask)
+                self._expects_no_mask = mask is None and self.policies[SOLE].mask == "none"
             intake.check()
         except Misfit as misfit:
             raise broken(self.about.name, misfit) from None
@@ -88,12 +95,19 @@ class SoloBatch(SimulatedBatch):
             elif is_cut:
                 truncated[row] = True
                 intake.cut(row, observation, mask)
-            if is_terminal or is_cut:
-                observation, mask = first_sight(simulation.reset(None))
-            intake.show(row, observation, mask)
+            if not (is_terminal or is_cut):
+                intake.show(row, observation, mask)
+            elif self._starts_anew:
+                intake.show(row, *first_sight(simulation.reset(None)))
             if self.on_progress is not None:
                 self.on_progress()
         intake.check(rewards)
+        if self._expects_no_mask and isinstance(info, dict) and MASK in info:
+            self._expects_no_mask = False
+            logging.getLogger("asyncrl").warning(
+                f"warning: environment {self.about.name}: its {MASK} is ignored, because reset() "
+                "gives none."
+            )
         valid = np.ones(self.size, bool)
         return Step(intake.observations, rewards, terminated, truncated, intake.finals, valid)
 

@@ -19,6 +19,8 @@ MaskSource = Literal["none", "observation", "info"]
 
 MAX_ELEMENTS = 2**24
 _FEW_FEATURES = 6
+_WIDEST_ACTION = 1e12
+"""Bounds further apart stand for "unbounded". Actions in watts or cents do span millions."""
 _ACTIONS = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
@@ -121,7 +123,7 @@ class Spaces:
         if not isinstance(space, spaces.Box):
             starts = choices_of(space)[0]
             return lambda actions: (actions + starts).reshape(shape).astype(space.dtype)
-        centre, radius = centre_and_radius(space)
+        centre, radius = centre_and_radius(space, _WIDEST_ACTION)
         whole = not np.issubdtype(space.dtype, np.floating)
 
         def convert(actions: np.ndarray) -> np.ndarray:
@@ -135,7 +137,7 @@ class Spaces:
     def bounded_actions(self) -> np.ndarray:
         """Which of the action's dimensions have both bounds."""
         if isinstance(self.action, spaces.Box):
-            return is_bounded(self.action).ravel()
+            return is_bounded(self.action, _WIDEST_ACTION).ravel()
         return np.ones(1, bool)
 
     @property

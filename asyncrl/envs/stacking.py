@@ -1,4 +1,4 @@
-"""The last few observations as one. As in Atari games, an episode's stack starts out blank."""
+"""The last few observations as one. An episode's stack starts out as copies of its first."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,7 +23,7 @@ class Stack:
     def push(self, observations: Observations, restarted: np.ndarray | slice) -> Observations:
         self._frames = self.with_newest(observations)
         for frames in self._frames.values():
-            frames[restarted, :-1] = 0
+            frames[restarted, :-1] = frames[restarted, -1:]
         return self._frames
 
 

@@ -40,12 +40,13 @@ class Agent:
             intake.check()
         except Misfit as misfit:
             raise InputError(f"{misfit}.") from None
-        if agent not in self._memories:
+        is_new = agent not in self._memories
+        if is_new:
             self._memories[agent] = (self._player.initial_state(policy, 1), Stack(spaces, 1))
         state, stack = self._memories[agent]
-        seen = (
-            stack.push(intake.observations, slice(0)) if spaces.depth > 1 else intake.observations
-        )
+        seen = intake.observations
+        if spaces.depth > 1:
+            seen = stack.push(seen, np.array([is_new]))
         actions, state = self._player.choose(policy, seen, state, self._rng)
         self._memories[agent] = (state, stack)
         return spaces.to_env_actions(actions)[0]

@@ -20,7 +20,7 @@ from asyncrl.evaluation import screens
 from asyncrl.evaluation.options import DEFAULT_STEP_LIMIT, Options
 from asyncrl.evaluation.player import Player
 from asyncrl.evaluation.trust import check_trust, with_network
-from asyncrl.imports import IN_SCRIPT
+from asyncrl.imports import IN_SCRIPT, is_path
 from asyncrl.runs.checkpoint import Checkpoint
 
 
@@ -52,6 +52,7 @@ def play(
 ) -> Evaluation:
     checkpoint = with_network(checkpoint, options.network)
     settings, named = _env_settings(checkpoint, options)
+    named = named if is_path(named) else None
     names = [*settings.imports(), *checkpoint.settings.agent_imports()]
     check_trust(path, names, [named, options.env_python, options.network], options.trust)
     if options.max_episode_steps is not None:

@@ -1,5 +1,6 @@
 """A checkpoint imports and starts nothing unless its reader allows it."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -10,9 +11,11 @@ from asyncrl.runs.checkpoint import Checkpoint
 
 
 def check_trust(path: Path, names: Iterable[str], own: Collection[str | None], trust: bool) -> None:
-    """The reader has named its `own` itself, and this process has lent those that are lent."""
+    """The reader has named its `own` itself, each for one use, and has lent those that are lent."""
     foreign = [
-        name for name in dict.fromkeys(names) if name not in own and name not in imports.lent
+        name
+        for name in Counter[str | None](names) - Counter(own)
+        if name and name not in imports.lent
     ]
     if foreign and not trust:
         raise InputError(

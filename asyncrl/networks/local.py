@@ -54,7 +54,9 @@ class LocalNetworks:
         self.session.graph.seed = seed
         with self._scope(), _in_float32():
             self.online = build()
+            built = self.session.graph.get_operations()
             copies = build() if target_groups else {}
+        self._assigned = [operation for operation in built if operation.type.startswith("Assign")]
         self.targets = {group: copies[group] for group in target_groups}
         self.layouts = {group: Layout(weight_shapes(model)) for group, model in self.online.items()}
         self._loader = cache(self._bind_loader)
@@ -78,10 +80,14 @@ class LocalNetworks:
         return Traced(self.session, function, self.device)
 
     def initial_weights(self, group: str) -> np.ndarray:
-        """Fresh weights from the layers' initializers."""
-        with self._scope():
-            values = self.session.run([v.initial_value for v in variables_of(self.online[group])])
-        return np.concatenate([value.ravel() for value in values])
+        """Fresh weights from the layers' initializers, or whatever a builder loaded over those."""
+        variables = variables_of(self.online[group])
+        initializers = {v.handle.ref(): v.initializer for v in variables}
+        self.session.run(list(initializers.values()))
+        for operation in self._assigned:
+            if initializers.get(operation.inputs[0].ref(), operation) is not operation:
+                self.session.run(operation)
+        return np.concatenate([value.ravel() for value in self.session.run(variables)])
 
     def load(self, group: str, weights: np.ndarray, target: bool = False) -> None:
         self._loader(group, target)(weights)

@@ -78,6 +78,11 @@ def _check(model: keras.Model, path: str) -> None:
             raise InputError(f"{path} should make new layers each time that it is called.")
     before = len(graph.get_operations())
     model([tf.compat.v1.placeholder(tf.float32, x.shape) for x in model.inputs], training=True)
+    if len(model.losses) > sum(weight.regularizer is not None for weight in model.weights):
+        raise InputError(
+            f"{path}: a layer adds a loss, by activity_regularizer or add_loss, that no algorithm "
+            "would minimize. Only the regularizers of weights work."
+        )
     for operation in graph.get_operations()[before:]:
         if re.search("Random|TruncatedNormal|Multinomial", operation.type):
             layer = "/".join(operation.name.split("/")[1:2])

@@ -44,10 +44,11 @@ class OwnReplay(UniformReplay):
             and slots.min() >= 0
             and slots.max() < len(self._known)
             and self._known[slots].all()
+            and (np.isfinite(weights) & (weights >= 0)).all()
         ):
             raise RunError(
                 f"{self._name}: sample() should give {size} slots that were added and not removed, "
-                "and as many weights."
+                "and as many finite weights of 0 or more."
             )
         slots = slots.astype(np.int64)
         return slots, self._storage.read(slots, weights.astype(np.float32))

@@ -84,6 +84,7 @@ class Storage(ABC):
         }
         self._columns = [np.zeros((size, *x.shape[2:]), x.dtype) for x in _columns_of(example)]
         self._actions, self._rewards, self._terminated, self._truncated = self._columns[:4]
+        self._valid = self._columns[4]
         self._policy_names = sorted(example.policy)
         self._is_last = np.zeros(size, bool)
         self.starts = np.zeros(size, bool)
@@ -185,7 +186,8 @@ class SequenceStorage(Storage):
         if not (self._burn_in and follows):
             return slots
         completed = self._slots(lane, time - self._length, 1)
-        self.starts[completed] = True
+        learned = self._windows(completed, self._length + self._burn_in)[self._burn_in :]
+        self.starts[completed] = self._valid[learned].any(axis=0)
         return np.concatenate([slots, completed])
 
     def _place_of_state(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -195,7 +197,7 @@ class SequenceStorage(Storage):
 
     def _starts_in(self, trajectory: Trajectory) -> np.ndarray:
         starts = np.zeros_like(trajectory.valid)
-        starts[0] = not self._burn_in
+        starts[0] = False if self._burn_in else trajectory.valid.any(axis=0)
         return starts
 
     def read(self, slots: np.ndarray, weights: np.ndarray) -> Trajectory:

@@ -24,8 +24,9 @@ from asyncrl.version import __version__
 
 FORMAT_VERSION = 1
 _FILTERS = "filters"
-_MOST_OBJECTS = 10_000
-_DEEPEST_PATH = 16
+_LEAST_OBJECT_BYTES = 100
+"""HDF5 spends more than this on each. Only links that repeat one would take less."""
+_DEEPEST_PATH = 64
 
 Count = Annotated[int, Field(ge=0, le=2**53)]
 Arrays = dict[str, dict[str, dict[str, np.ndarray]]]
@@ -130,13 +131,13 @@ def _read_datasets(file: h5py.File, size: int) -> dict[str, Any]:
     """Every dataset by path, refusing what leads out of the file or is larger than it."""
     datasets = {}
     pending = [("", file)]
-    objects = 0
+    objects = size // _LEAST_OBJECT_BYTES
     while pending:
         prefix, group = pending.pop()
         for name in group:
             path = prefix + name
-            objects += 1
-            if objects > _MOST_OBJECTS or path.count("/") > _DEEPEST_PATH:
+            objects -= 1
+            if objects < 0 or path.count("/") > _DEEPEST_PATH:
                 raise ValueError("it has too many entries")
             if not isinstance(group.get(name, getlink=True), h5py.HardLink):
                 raise ValueError(f"{path} is a link")

@@ -35,12 +35,14 @@ class Actor:
             for name, spaces in envs.policies.items()
         }
 
-    def unroll(self, behaviour: Behaviour) -> tuple[dict[str, Trajectory], list[Episode]]:
+    def unroll(
+        self, behaviours: dict[str, Behaviour]
+    ) -> tuple[dict[str, Trajectory], list[Episode]]:
         """Each policy's rollout, good until the next one, and the episodes that ended meanwhile."""
         episodes: list[Episode] = []
         tracks = self._tracks.items()
         for t in range(self._length):
-            steps = self._envs.step({name: track.choose(t, behaviour) for name, track in tracks})
+            steps = self._envs.step({k: track.choose(t, behaviours[k]) for k, track in tracks})
             for name, track in tracks:
                 episodes += track.record(t, steps[name])
         return {name: track.trajectory() for name, track in tracks}, episodes

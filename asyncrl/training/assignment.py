@@ -1,5 +1,6 @@
 """What the master tells its workers to do, so that they need no flags and no disk."""
 
+import sysconfig
 from base64 import b64decode, b64encode
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,10 @@ from asyncrl.config import resolve
 from asyncrl.config.settings import Settings
 from asyncrl.envs.policies import Policies
 from asyncrl.envs.space_json import policies_from_json, policies_to_json
+from asyncrl.errors import InputError
 from asyncrl.runs.checkpoint import History
+
+_PYTHON = sysconfig.get_python_version()
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Assignment:
             "settings": self.settings.model_dump(),
             "spaces": policies_to_json(self.policies),
             "lent": {name: b64encode(code).decode() for name, code in imports.lent.items()},
+            "python": _PYTHON,
             "frame_stack": self.frame_stack,
             "start": self.start.model_dump(include={"steps", "seconds", "progress"}),
         }
@@ -32,6 +37,11 @@ class Assignment:
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Assignment":
         """What the master's script has lent is lent to this process too."""
+        if content["lent"] and content["python"] != _PYTHON:
+            raise InputError(
+                f"the script's objects come from Python {content['python']}, and cannot run under "
+                f"{_PYTHON}. Move them into a module."
+            )
         imports.lent.update({name: b64decode(code) for name, code in content["lent"].items()})
         return cls(
             resolve.check(content["settings"]),

@@ -1,5 +1,6 @@
 """Going on with a stored run: what is read from it, and what may not have changed."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from asyncrl.config.layers import SECTIONS, merge, to_layer
 from asyncrl.config.presets import Layer
 from asyncrl.config.settings import Settings
 from asyncrl.errors import InputError
-from asyncrl.imports import IN_SCRIPT
+from asyncrl.imports import IN_SCRIPT, is_path
 from asyncrl.runs import directory
 from asyncrl.runs.checkpoint import Checkpoint, read_checkpoint
 
@@ -50,13 +51,15 @@ def resumed(saved: Layer, given: Layer) -> Layer:
 def check_unchanged(saved: Settings, now: Layer, keys: tuple[str, ...] = _FIXED_FOR_A_RUN) -> None:
     """A key stands for one setting, or for a whole section."""
     for key, old, new in _differences(saved, now):
-        if key in keys or key.partition(".")[0] in keys:
+        has_moved = str(old).startswith(IN_SCRIPT) and is_path(new)
+        if (key in keys or key.partition(".")[0] in keys) and not has_moved:
             raise InputError(f"{key} cannot change when a run resumes: it is {old}, not {new}.")
 
 
 def check_same_run(run: Path, saved: Layer, now: Settings) -> None:
     for key, old, new in _differences(resolve.check(saved), now.model_dump()):
-        if key not in _UP_TO_THE_CLUSTER:
+        is_renamed = _without_digests(old) == _without_digests(new)
+        if key not in _UP_TO_THE_CLUSTER and not is_renamed:
             raise InputError(
                 f"{run} holds a run whose {key} is {old}, not {new}. Choose another --out, or "
                 "change that run's settings with --resume."
@@ -66,9 +69,13 @@ def check_same_run(run: Path, saved: Layer, now: Settings) -> None:
 def _differences(saved: Settings, now: Layer) -> Iterator[tuple[str, Any, Any]]:
     theirs = _dotted(now)
     for key, old in _dotted(saved.model_dump()).items():
-        # What lived in a script may have moved into a module, or have a new name in a new script.
-        if theirs.get(key, old) != old and IN_SCRIPT not in str(old):
+        if theirs.get(key, old) != old:
             yield key, old, theirs[key]
+
+
+def _without_digests(value: Any) -> str:
+    """Those that end the names of a script's things, which change when it runs again."""
+    return re.sub(rf"({IN_SCRIPT}\w+)-[0-9a-f]{{8}}", r"\1", repr(value))
 
 
 def _dotted(layer: Layer) -> dict[str, Any]:

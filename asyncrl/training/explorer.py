@@ -41,13 +41,13 @@ class Explorer:
         """Each policy's rollout, good until the next one, when the run has come this far."""
         lineup, networks = self._kit.lineup, self._kit.networks
         replay = lineup.settings.replay
-        behaviour = lineup.first.behaviour(progress, self.number)
+        behaviours = {k: x.behaviour(progress, self.number) for k, x in lineup.algorithms.items()}
         if replay.prefill == "random" and replay.name != "none" and steps < replay.warmup:
-            behaviour = behaviour._replace(epsilon=1.0)
+            behaviours = {k: x._replace(epsilon=1.0) for k, x in behaviours.items()}
         noise = 0
         if networks.is_noisy:
             networks.set_noise(noise := int(self._rng.integers(2**52)))
-        trajectories, episodes = self._actor.unroll(behaviour)
+        trajectories, episodes = self._actor.unroll(behaviours)
         self._serial += 1
         rollouts = []
         for name, trajectory in trajectories.items():
@@ -71,7 +71,7 @@ class Explorer:
         """As in Ape-X, an actor has no target network and bootstraps from its own."""
         algorithm, online = self._kit.lineup.algorithms[policy], self._kit.networks.of(policy)[0]
         loss = algorithm.loss(algorithm.value_group, online, online, transitions)
-        return {"priorities": loss.priorities}
+        return {"priorities": loss.required_priorities()}
 
 
 def steps_in(rollouts: list[Rollout]) -> int:

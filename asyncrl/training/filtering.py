@@ -34,7 +34,9 @@ class Filters:
         for part, name in self._parts[policy].items():
             unsent[f"{policy}/{name}"] += sums_of(trajectory.observations[part][valid])
         if self._settings.env.normalize_rewards:
-            unsent[f"{policy}/{RETURNS}"] += sums_of(self._discounted(policy, trajectory)[valid])
+            # With the zeros before an episode's first reward, a rare one would be made huge.
+            returns = self._discounted(policy, trajectory)
+            unsent[f"{policy}/{RETURNS}"] += sums_of(returns[valid & (returns != 0)])
 
     def exchange_if_due(self, store: ParameterStore) -> None:
         """Once for each rollout."""

@@ -33,10 +33,16 @@ def introduce(run: Path, plan: Plan, display: Display) -> None:
     display.note(f"Run directory: {run}")
     if plan.restored is not None and replay:
         display.note("The replay is not saved, so it refills in each task that starts anew.")
-    for name in lent:
+    for name in [
+        name for name in settings.env.imports() + settings.agent_imports() if name in lent
+    ]:
+        advice = (
+            "move that into a module, and give its module:name"
+            if name in (settings.env.name, settings.network.name)
+            else "define it in that script too, or keep it in a module from the start"
+        )
         display.note(
-            f"Only this script or notebook has {name}. To open the checkpoint elsewhere, move "
-            "that into a module, and give its module:name."
+            f"Only this script or notebook has {name}. To open the checkpoint elsewhere, {advice}."
         )
     widest = max(spaces.widest_vector_range for spaces in plan.problem.policies.values())
     is_scaled = settings.network.scale_observations and not settings.env.normalize_observations

@@ -17,7 +17,7 @@ from asyncrl.training.placement import Placement, place
 from asyncrl.training.plan import Plan, make_plan
 from asyncrl.training.request import Request, Run
 from asyncrl.training.scoreboard import outcome_of
-from asyncrl.training.signals import StopSignals
+from asyncrl.training.signals import Interrupted, StopSignals
 from asyncrl.training.supervision.attendant import attend
 from asyncrl.training.supervision.hosts import check_hosts
 from asyncrl.training.supervision.muster import muster
@@ -95,6 +95,8 @@ def _train(
     try:
         run_id = _prepare(run, plan, new)
         introduce(run, plan, display)
+        if not (new or plan.restored or plan.donor):
+            display.note("The run had no checkpoint yet, so it starts from new weights.")
         _warn_of_ports(plan.placement, device, display)
         with muster(plan, device, display, signals) as crew:
             # Only now, because importing TensorFlow takes seconds and bad input should not.
@@ -109,6 +111,11 @@ def _train(
     except (InputError, RunError):
         # There is nothing to keep, and the same command should work once the fault is mended.
         if new and not (master and master.has_trained):
+            directory.discard(run)
+        raise
+    except Interrupted:
+        # Resumed, it would not be a warm start.
+        if new and plan.donor and not (run / directory.LATEST).exists():
             directory.discard(run)
         raise
 

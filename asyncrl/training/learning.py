@@ -80,19 +80,21 @@ class Learner:
 
     def _graph(self, policy: str, group: str, batch: Any, rate: Tensor) -> dict[str, Tensor]:
         online, targets = self._kit.networks.of(policy)
-        loss = self._kit.lineup.algorithms[policy].loss(group, online, targets, batch)
+        algorithm = self._kit.lineup.algorithms[policy]
+        loss = algorithm.loss(group, online, targets, batch)
         weights = online[group].trainable_variables
         penalties = [x.regularizer(x) for x in weights if x.regularizer is not None]
         variables = variables_of(online[group])
         parts = tf.gradients([loss.value, *penalties], variables, unconnected_gradients="zero")
         gradient = tf.concat([tf.reshape(part, [-1]) for part in parts], axis=0)
         norm = tf.sqrt(2 * tf.nn.l2_loss(gradient))
-        limit = self._kit.lineup.settings.optimizer.max_grad_norm
+        limit = algorithm.settings.optimizer.max_grad_norm
         if limit is not None:
             gradient *= limit / tf.maximum(norm, limit)
         results = {"gradient_norm": norm, **loss.statistics}
-        if loss.priorities is not None:
-            results["priorities"] = loss.priorities
+        needs_priorities = algorithm.settings.replay.name == "prioritized"
+        if loss.priorities is not None or (needs_priorities and group == algorithm.value_group):
+            results["priorities"] = loss.required_priorities()
         if self._apply is None:
             return {**results, "gradient": gradient}
         with tf.control_dependencies(list(results.values())):  # These read the old weights.

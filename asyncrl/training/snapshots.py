@@ -46,6 +46,10 @@ def warm_state(donor: Checkpoint, lineup: Lineup, networks: LocalNetworks) -> Sh
             theirs = str(donor.settings.env.normalize_observations).lower()
             raise InputError(f"its weights need env.normalize_observations={theirs}.")
         groups = {name: weights(name) for name in networks.layouts}
+        for key in ("activation", "scale_observations"):
+            needed = getattr(donor.settings.network, key)
+            if getattr(lineup.settings.network, key) != needed:
+                raise InputError(f"its weights need network.{key}={str(needed).lower()}.")
         return _new_state(lineup, networks, groups.__getitem__, lineup.filters.join(filters))
     except InputError as error:
         raise InputError(f"--init-from: {error}") from None

@@ -14,9 +14,11 @@ from asyncrl.config.settings import EnvSettings
 from asyncrl.envs.factory import make_batch
 from asyncrl.envs.policies import SOLE
 from asyncrl.envs.portable import wire
+from asyncrl.envs.portable.legacy import as_gymnasium
 from asyncrl.errors import Crash, InputError, RunError
 from tests.support.acting import OWN, TOYS, Sole, started
 from tests.support.foreign import PYTHON, needs_foreign
+from tests.support.own_envs import Ancient
 
 
 @pytest.mark.parametrize("cut", [False, True])
@@ -28,6 +30,26 @@ def test_the_oldest_interface_seeds_steps_and_draws(cut, wrappers):
     step = Sole(envs).step([0])
     assert (step.rewards[0], step.terminated[0], step.truncated[0]) == (2, not cut, cut)
     assert envs.render().max() == 7
+
+
+@pytest.mark.parametrize(("limit", "cuts"), [(None, [0, 1, 0]), (3, [0, 0, 1])])
+def test_an_old_environment_in_gyms_registry_is_seeded_and_cut_off(limit, cuts):
+    name = "gym:tests.support.gym_envs:Dice-v0"
+    envs = started(name, max_episode_steps=limit, wrappers=[f"{OWN}:Bonus"])
+    firsts = [envs.reset([seed])[SOLE]["observation"].item() for seed in (1, 2, 1)]
+    assert firsts[0] == firsts[2] != firsts[1]
+    assert [Sole(envs).step([0]).truncated[0] for _ in cuts] == cuts
+    assert envs.step_limit == (limit or 2)
+
+
+def test_a_gymnasium_wrapper_reaches_an_old_environments_attributes():
+    assert as_gymnasium(Ancient(cut="mine")).unwrapped.cut == "mine"
+
+
+def test_an_environment_needs_no_dictionary_and_an_interpreter_may_be_at_home(monkeypatch):
+    monkeypatch.setenv("HOME", sys.prefix)
+    with closing(started(f"{OWN}:Slotted", python="~/bin/python")) as envs:
+        assert Sole(envs).step([0]).rewards[0] == 3
 
 
 @pytest.mark.parametrize("python", [None, pytest.param(str(PYTHON), marks=needs_foreign)])

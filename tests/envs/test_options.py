@@ -26,7 +26,7 @@ def test_a_factory_may_ask_who_it_is_for(mode, reward):
     assert Sole(envs).step([0]).rewards[0] == reward
 
 
-def test_a_stack_starts_blank_in_each_episode_and_is_whole_at_a_cut():
+def test_a_stack_starts_as_copies_in_each_episode_and_is_whole_at_a_cut():
     envs = Sole(started(f"{TOYS}:Counter", frame_stack=3, max_episode_steps=3))
     seen = []
     for _ in range(4):
@@ -34,7 +34,7 @@ def test_a_stack_starts_blank_in_each_episode_and_is_whole_at_a_cut():
         seen.append(step.observations["observation"].ravel().tolist())
         if step.truncated[0]:
             assert step.final_observations["observation"].ravel().tolist() == [5, 10, 15]
-    assert seen == [[0, 100, 5], [100, 5, 10], [0, 0, 100], [0, 100, 5]]
+    assert seen == [[100, 100, 5], [100, 5, 10], [100, 100, 100], [100, 100, 5]]
 
 
 @pytest.mark.parametrize("name", ["Counter", "ToyCounter-v0"])
@@ -46,6 +46,19 @@ def test_a_repeat_adds_rewards_and_stops_at_an_ending(name, limit, expected):
     envs = Sole(started(f"{TOYS}:{name}", action_repeat=2, max_episode_steps=limit))
     steps = (envs.step([0]) for _ in range(3))
     assert [(x.rewards[0], x.terminated[0], x.truncated[0]) for x in steps] == expected
+
+
+@pytest.mark.parametrize("name", [f"{TOYS}:Counter", f"{TOYS}:ToyCounter-v0", "gym:CartPole-v1"])
+def test_a_step_limit_counts_actions_outside_the_wrappers(name):
+    envs = Sole(started(name, wrappers=[f"{OWN}:Twice"], max_episode_steps=2))
+    assert [envs.step([action]).truncated[0] for action in (0, 1)] == [False, True]
+
+
+def test_a_mask_that_reset_does_not_give_is_warned_of_once(caplog):
+    envs = Sole(started(f"{OWN}:Masked", kwargs={"first": None, "later": [1, 0]}))
+    for _ in range(2):
+        envs.step([0])
+    assert caplog.text.count("its action_mask is ignored") == 1
 
 
 @pytest.mark.parametrize(

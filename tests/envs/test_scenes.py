@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 
 import asyncrl
-from asyncrl.errors import InputError
+from asyncrl.envs.factory import make_batch
+from asyncrl.errors import InputError, RunError
 from asyncrl.rl.exploration import Behaviour
 from asyncrl.runs.checkpoint import History
+from asyncrl.training.explorer import Explorer
 from asyncrl.training.scoreboard import Scoreboard
 from tests.support.acting import OWN, make_actor, started
-from tests.support.in_process import Rig
+from tests.support.in_process import Rig, settle
 
 RELAY = f"env={OWN}:Relay"
 
@@ -50,6 +52,7 @@ def test_agents_are_mapped_to_policies(rule, policies):
     [
         (f"{OWN}:Relay", {"early_*": "a"}, "gives late_0 no policy"),
         (f"{OWN}:Relay", {"*": "a", "lat_0": "b"}, "Did you mean 'late_0'"),
+        (f"{OWN}:Relay", {"*": "default", "late_0": "b"}, "name of a run's only policy"),
         (f"{OWN}:Mixed", None, "early_0 and late_0 differ in their spaces"),
         ("mpe2.simple_spread_v4:env", None, "agents take turns"),
     ],
@@ -82,6 +85,26 @@ def test_each_policy_learns_its_own_values_and_has_its_own_score(tmp_path):
         agent.act([5.0])
 
 
-def test_policies_may_differ_in_their_kind_of_action():
+def test_a_truncation_without_an_observation_is_named():
+    with pytest.raises(RunError, match="early_1 has not terminated, but has no observation"):
+        make_actor(f"env={OWN}:Forgetful", 1, 5).unroll(Behaviour("softmax"))
+
+
+def test_each_agent_may_keep_its_mask_in_another_place():
+    settings, problem = settle(f"env={OWN}:Uneven env.policies=each")
+    assert [x.mask for x in problem.policies.values()] == ["observation", "info", "info"]
+    assert make_batch(settings.env, 1).policies == problem.policies
+
+
+@pytest.mark.parametrize("name", ["Levels", "CrowdedLevels"])
+def test_the_evaluator_resets_once_for_each_episode(tmp_path, name):
+    path = Rig(f"env={OWN}:{name} network.hidden=[]").save(tmp_path / "model.h5")
+    assert asyncrl.evaluate(path, episodes=3, trust=True).returns == [1, 2, 3]
+
+
+def test_policies_that_differ_in_their_kind_of_action_each_explore():
     rig = Rig(f"env={OWN}:Mixed env.policies=each network.hidden=[] steps=200")
+    rig.set_weights({})
+    rollouts, _ = Explorer(0, rig.kit(), make_batch(rig.settings.env, 2)).unroll(0, 0, 0)
+    assert all(rollout.trajectory.actions.std() > 0.3 for rollout in rollouts)
     assert {"early_0/entropy", "late_0/entropy"} <= rig.statistics().keys()

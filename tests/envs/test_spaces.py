@@ -36,6 +36,7 @@ def test_each_bounded_dimension_is_scaled_and_the_rest_only_clipped():
     actions = to_env(box, [[0.5, 7, -2, 3], [-9, -7, 2, -3]])
     assert actions.tolist() == [[17.5, 7, 0, 3], [10, -7, 2, -3]]
     assert actions.dtype == np.float32
+    assert to_env(Box(0, 4e6, (1,)), [[0.5]]).tolist() == [[3e6]]
 
 
 def test_box_actions_keep_their_shape_and_dtype():
@@ -51,6 +52,7 @@ def test_box_actions_keep_their_shape_and_dtype():
         ((96, 96, 3), np.uint8, (0, 1)),
         ((10, 10, 4), np.float32, (0, 1)),
         ((8, 8, 12), np.uint8, (0, 1)),
+        ((17, 9, 9), np.float32, (1, 2)),
         ((4, 32, 32, 3), np.uint8, (1, 2)),
         ((4, 3, 32, 32), np.uint8, (2, 3)),
         ((32, 32), np.uint8, (0, 1)),

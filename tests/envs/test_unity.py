@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from asyncrl.envs.policies import SOLE
-from asyncrl.errors import InputError
+from asyncrl.errors import InputError, RunError
 from tests.support.acting import Sole, started
 from tests.support.foreign import PLAYER, PYTHON, build_player, free_ports, needs_foreign
 
@@ -42,6 +42,15 @@ def test_each_behaviour_is_a_policy_and_a_step_waits_for_the_slowest(scene):
         cues = envs.reset([0])["Picker"]["observation[0]"].argmax(axis=1)
         step = envs.step({"Picker": cues, "Steerer": np.float32([[0.25, 0]])})["Steerer"]
         assert (step.rewards[0], step.observations["observation[0]"][0, 0]) == (0.25, 2)
+
+
+def test_agents_that_take_turns_are_refused(scene):
+    with (
+        scene(base_port=free_ports(21_400), arguments=["--steerer", "--turns"]) as envs,
+        pytest.raises(RunError, match="Picker_team0_0 and Steerer_team1_0 take turns"),
+    ):
+        cues = envs.reset([0])["Picker"]["observation[0]"].argmax(axis=1)
+        envs.step({"Picker": cues, "Steerer": np.zeros((1, 2))})
 
 
 def test_a_port_that_is_taken_is_named(scene):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import asyncrl
+from asyncrl.backend.framework import keras
 from asyncrl.errors import InputError
 from tests.support.in_process import TOYS, Rig
 from tests.support.trajectories import column, trajectory
@@ -18,6 +19,15 @@ def test_weights_have_the_same_names_however_many_layers_were_made_before():
     assert first == second
     assert (first["actor/dense/kernel"], first["actor/gain/variable"]) == ((1, 7), (7,))
     assert (first["logits/kernel"], first["value/kernel"]) == ((7, 2), (3, 1))
+
+
+def test_the_weights_that_a_builder_loads_are_the_first(tmp_path):
+    model, file = keras.Sequential([keras.Input([1]), keras.layers.Dense(2)]), "a.weights.h5"
+    model.set_weights([np.float32([[7, 8]]), np.float32([1, 2])])
+    model.save_weights(tmp_path / file)
+    weights = Rig(f"{OWN}:pretrained network.kwargs.file={tmp_path / file}").weights()
+    loaded = [x.ravel().tolist() for name, x in weights.items() if "known" in name]
+    assert loaded == [[7, 8], [1, 2]] * 2
 
 
 def test_a_regularizer_counts():
@@ -36,6 +46,7 @@ def test_a_regularizer_counts():
         ("stack network.kwargs.layer=GaussianNoise network.kwargs.stddev=1", "draws random"),
         ("joined network.kwargs.widht=3", "Did you mean 'width'"),
         ("nothing", "should give a layer, a model, or one tensor"),
+        ("busy", "adds a loss"),
         ("ONE", "Name its builder"),
         ("reused", "new layers each time"),
     ],

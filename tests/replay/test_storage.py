@@ -10,7 +10,7 @@ from asyncrl.envs.policies import SOLE
 from asyncrl.replay.storage import SequenceStorage, TransitionStorage
 from asyncrl.rl.exploration import Behaviour
 from asyncrl.training.experience import make_experience
-from tests.support.acting import make_actor
+from tests.support.acting import OWN, make_actor
 from tests.support.in_process import Rig
 from tests.support.trajectories import column, rollout, trajectory
 
@@ -92,6 +92,23 @@ def test_sequences_read_back_as_they_came_from_actors_that_restart(rows, limit):
         assert set(slots) <= set(starts)
         for pair in starts.reshape(-1, 2):
             np.testing.assert_equal(storage.read(pair, steps.weights), stored[pair[0]])
+
+
+@pytest.mark.parametrize("name", [f"{OWN}:Relay", f"{OWN}:Cue"])
+def test_stacks_that_start_as_copies_read_back_as_they_came(name):
+    actor, storage = make_actor(f"env={name} env.frame_stack=3", 2, 5), SequenceStorage(12, 5, 3)
+    for _ in range(6):
+        steps = actor.unroll(Behaviour("softmax"))[0]
+        slots = storage.add(steps)[: len(steps.weights)]
+        np.testing.assert_equal(storage.read(slots, steps.weights), steps)
+
+
+@pytest.mark.parametrize(("burn_in", "starts"), [(0, [0, 1, 6]), (1, [0])])
+def test_a_sequence_with_nothing_to_learn_from_is_not_offered(burn_in, starts):
+    storage, zeros = SequenceStorage(8, 2, burn_in=burn_in), np.zeros((2, 3))
+    for valid in ([[1, 1, 0], [1, 0, 0]], [[1, 0, 0], [0, 0, 0]]):
+        storage.add(trajectory(zeros, zeros, zeros, valid=valid))
+    assert storage.starts.nonzero()[0].tolist() == starts
 
 
 def test_a_sequence_keeps_its_first_state_and_waits_for_the_steps_of_its_burn_in():

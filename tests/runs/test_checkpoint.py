@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import h5py
 import numpy as np
@@ -30,6 +31,12 @@ def test_everything_reads_back(path, original):
     assert copy.history == original.history
     np.testing.assert_equal(copy.arrays, original.arrays)
     assert set(copy.arrays["main"]) == {"weights", "target", "first_moment", "second_moment"}
+
+
+def test_many_arrays_read_back(path, original):
+    weights = {f"{n}/{'deep/' * 20 * (n == 0)}bias": np.zeros(1, "f") for n in range(5100)}
+    write_checkpoint(path, replace(original, arrays={"main": {"weights": weights}}))
+    assert read_checkpoint(path).named("main", "weights").keys() == weights.keys()
 
 
 def test_plain_h5py_reads_it_and_its_lock_does_not_stop_the_writer(path, original):

@@ -30,7 +30,7 @@ class Sole:
 
 class SoleActor(Actor):
     def unroll(self, behaviour):
-        trajectories, episodes = super().unroll(behaviour)
+        trajectories, episodes = super().unroll({SOLE: behaviour})
         return trajectories[SOLE], episodes
 
 

@@ -107,6 +107,35 @@ class Mixed(Crowd):
         return Bazaar("bounded" if agent == "late_0" else "discrete")
 
 
+class Uneven(Crowd):
+    def make(self, agent):
+        return Bazaar(mask={"early_0": "observation", "early_1": "info", "late_0": "info"}[agent])
+
+
+class Forgetful(Relay):
+    """It gives no last observations."""
+
+    def step(self, actions):
+        observations, *rest = super().step(actions)
+        return {agent: observations[agent] for agent in self.agents}, *rest
+
+
+class Levels(Counter):
+    """One step, which pays the number of resets so far."""
+
+    def __init__(self):
+        super().__init__(1, reward=0.0)
+
+    def reset(self, **options):
+        self.reward += 1
+        return super().reset(**options)
+
+
+class CrowdedLevels(Crowd):
+    def make(self, agent):
+        return Levels()
+
+
 class Cue(gymnasium.Env):
     """Shows a cue once, and pays for repeating it at the end. Without a memory that is 0.5."""
 
@@ -146,6 +175,19 @@ class Ancient:
         return np.full((4, 4, 3), 7, np.uint8) if mode == "rgb_array" else None
 
 
+class Slotted:
+    """As compiled classes are."""
+
+    __slots__ = ()
+    observation_space = action_space = spaces.Discrete(2)
+
+    def reset(self):
+        return 0
+
+    def step(self, action):
+        return 1, 3, False, {}
+
+
 def asking(worker_index, worker_count, run_mode):
     return Counter(reward=100.0 * worker_index + 10 * worker_count + (run_mode == "eval"))
 
@@ -159,15 +201,21 @@ class Bonus(gymnasium.RewardWrapper):
         return self.times * reward + self.plus
 
 
+class Twice(gymnasium.Wrapper):
+    def step(self, action):
+        self.env.step(action)
+        return self.env.step(action)
+
+
 class Masked(Counter):
     """Its mask is as it is told after the first step."""
 
-    def __init__(self, later):
+    def __init__(self, later, first=(1, 1)):
         super().__init__()
-        self.later = later
+        self.later, self.first = later, first
 
     def reset(self, **options):
-        return super().reset(**options)[0], {"action_mask": [1, 1]}
+        return super().reset(**options)[0], {"action_mask": self.first}
 
     def step(self, action):
         return *super().step(action)[:4], {"action_mask": self.later}

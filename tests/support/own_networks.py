@@ -26,6 +26,16 @@ def penalized(observation):
     return layers.Dense(1, kernel_regularizer=keras.regularizers.L2(0.5), name="lean")(observation)
 
 
+def busy(observation):
+    return layers.Dense(1, activity_regularizer="l2")(observation)
+
+
+def pretrained(observation, file):
+    model = keras.Sequential([keras.Input([1]), layers.Dense(2, name="known")])
+    model.load_weights(file)
+    return model
+
+
 def nothing(observation):
     return None
 

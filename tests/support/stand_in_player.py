@@ -3,6 +3,7 @@
 Three Pickers are shown a cue, as a vector and as a colour, and get 1 for choosing it. Another one
 is masked. An episode has four steps, the third agent's is interrupted, and every one has new ids.
 With --steerer, an agent of a second team asks at every other step, and gets its first number.
+With --turns, the Pickers are silent when it asks.
 """
 
 import argparse
@@ -33,6 +34,8 @@ class Scene:
 
     def step(self, output, actions):
         self.time += 1
+        if self.options.turns and self.time % 2 == 0:
+            return self.steer(output)
         for action in actions[STEERER].value:
             self.steering += action.continuous_actions[0]
         for seat, action in enumerate(actions[PICKER].value):
@@ -43,7 +46,7 @@ class Scene:
                 self.ask(output, self.ids[seat], reward, done=True, max_step_reached=seat == 2)
                 self.ids[seat], reward = next(self.numbers), 0
             self.cues[seat] = self.ask(output, self.ids[seat], reward)
-        self.steer(output)
+        return self.steer(output)
 
     def ask(self, output, number, reward, **ending):
         cue, picture = random.randrange(3), io.BytesIO()
@@ -83,6 +86,7 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--mlagents-port", type=int)
     parser.add_argument("--steerer", action="store_true")
+    parser.add_argument("--turns", action="store_true")
     options = parser.parse_args()
     Path(f"port-{options.mlagents_port}").touch()
     channel = grpc.insecure_channel(

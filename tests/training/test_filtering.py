@@ -35,6 +35,14 @@ def test_each_workers_values_count_once_for_all():
     assert values == pytest.approx([2, 10])
 
 
+def test_a_rare_reward_is_not_made_huge():
+    rig = Rig(f"env={TOYS}:Counter {FILTERED}")
+    filters = rig.kit().filters
+    filters.observe(SOLE, steps([0] * 10_000, [0] * 9999 + [2]))
+    filters.exchange(rig.store)
+    assert filters.reward_factor(SOLE) == pytest.approx(5)
+
+
 @pytest.mark.parametrize("algo", ["a3c", "impala", "dqn replay.warmup=0"])
 def test_a_run_counts_every_step_and_reports_raw_scores(algo):
     rig = Rig(f"env={TOYS}:Counter {FILTERED} algo={algo} algo.rollout_length=5 steps=2400")

@@ -6,12 +6,12 @@ from asyncrl.training.snapshots import warm_state
 from tests.support.acting import OWN
 from tests.support.in_process import TOYS, Rig
 
-DQN = f"env={TOYS}:Counter algo=dqn network.hidden=[4] env.normalize_observations=true"
+DQN = f"env={TOYS}:Counter algo=dqn replay=none network.hidden=[4] env.normalize_observations=true"
 
 
 @pytest.fixture(scope="module")
 def donor():
-    rig = Rig(f"{DQN} replay=none steps=500")
+    rig = Rig(f"{DQN} steps=500")
     rig.train()
     return rig.checkpoint(steps=500, updates={"main": 2})
 
@@ -42,7 +42,11 @@ def test_one_policy_starts_several(donor):
     [
         ("network.hidden=[5]", r"has \(4, 2\) for advantage/kernel; the network has \(5, 2\)"),
         ("env.normalize_observations=false", "need env.normalize_observations=true"),
-        (f"env={TOYS}:SmoothCounter algo=sac", "networks of dqn, which do not fit sac"),
+        ("network.activation=relu", "need network.activation=tanh"),
+        (
+            f"env={TOYS}:SmoothCounter algo=sac replay=uniform",
+            "networks of dqn, which do not fit sac",
+        ),
     ],
 )
 def test_what_does_not_fit_is_named(donor, change, message):

@@ -49,7 +49,6 @@ DQN = Preset(
             "network": {"activation": "tanh"},
             "optimizer": {"learning_rate": 4e-3},
         },
-        "memory": {"algo": {"rollout_length": 16}, "replay": {"batch_size": 256}},
         "pixels": {
             "envs": 32,
             "steps": 10_000_000,
@@ -58,6 +57,7 @@ DQN = Preset(
             "optimizer": {"learning_rate": 2.5e-4, "final_fraction": 0.2, "max_grad_norm": 10.0},
             "replay": {"capacity": 200_000, "warmup": 20_000, "batch_size": 64, "ratio": 4.0},
         },
+        "memory": {"algo": {"rollout_length": 16}, "replay": {"batch_size": 256}},
         # A purely greedy agent may never press FIRE, and then the game never goes on.
         "atari": {**ATARI, "algo": {"evaluation_epsilon": 0.01}},
         "noisy": {"algo": {"epsilon_start": 0.0, "epsilon_end": 0.0, "epsilon_spread": 0.0}},

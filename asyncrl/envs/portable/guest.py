@@ -20,7 +20,8 @@ from asyncrl.errors import InputError, RunError, user_traceback
 def serve(descriptor: int) -> None:
     """Answer until the other end is closed, and then close what was built."""
     os.set_inheritable(descriptor, False)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # A terminal's Ctrl-C is for the other end.
+    # A terminal's Ctrl-C is for the other end. A simulator would inherit SIG_IGN.
+    signal.signal(signal.SIGINT, lambda *_: None)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     channel = Connection(descriptor)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from asyncrl import imports
 from asyncrl.envs.portable import space_codec
 
@@ -31,12 +33,20 @@ class Legacy:
         self._bare = getattr(env, "unwrapped", env)
         self._resets_with_seed = "seed" in imports.signature_of(self._bare.reset).parameters
 
+    def __getattr__(self, name: str) -> Any:
+        """To a Gymnasium wrapper, this is the `unwrapped` environment."""
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._bare, name)
+
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
         if self._resets_with_seed:
             result = self.env.reset(seed=seed)
         else:
             if seed is not None and callable(getattr(self.env, "seed", None)):
                 self.env.seed(seed)
+            elif seed is not None and hasattr(self._bare, "np_random"):
+                self._bare.np_random = np.random.default_rng(seed)
             result = self.env.reset()
         return result if self._has_info(result) else (result, {})
 
@@ -66,6 +76,28 @@ class Legacy:
         items = getattr(self.observation_space, "spaces", ())
         keys = getattr(items[1], "spaces", None) if isinstance(items, tuple) and items[1:] else None
         return not (isinstance(keys, dict) and keys.keys() == result[1].keys())
+
+
+def with_time_limit(env: Any, gym: Any, limit: int) -> Any:
+    """gym's own wrapper takes only the `step` of its own version."""
+
+    class TimeLimit(gym.Wrapper):
+        def reset(self, **kwargs: Any) -> Any:
+            self._steps = 0
+            return self.env.reset(**kwargs)
+
+        def step(self, action: Any) -> Any:
+            result = self.env.step(action)
+            self._steps += 1
+            if self._steps < limit:
+                return result
+            if len(result) == 4:
+                return (*result[:2], True, {"TimeLimit.truncated": not result[2], **result[3]})
+            return (*result[:3], True, *result[4:])
+
+    limited = TimeLimit(env)
+    limited._max_episode_steps = limit
+    return limited
 
 
 def as_gymnasium(env: Any) -> Any:

@@ -49,7 +49,9 @@ class ParallelScene(Scene):
             agent = self._agents[name]
             paid[name] = rewards.get(agent, 0.0)
             if name not in seen:
-                is_cut = agent in observations and not terminated.get(agent)
+                is_cut = not terminated.get(agent) and (
+                    truncated.get(agent) or agent in observations
+                )
                 endings[name] = self._sight(agent, observations, infos) if is_cut else None
         return Turn(seen, paid, endings, not seen)
 
@@ -69,5 +71,5 @@ class ParallelScene(Scene):
         if str(agent) not in self._agents:
             raise broken(self.recipe.name, f"{agent} is not one of its possible_agents")
         if agent not in observations:
-            raise broken(self.recipe.name, f"{agent} is one of its agents, but has no observation")
+            raise broken(self.recipe.name, f"{agent} has not terminated, but has no observation")
         return observations[agent], (infos.get(agent) or {}).get(MASK)

@@ -17,3 +17,8 @@ class Recipe(NamedTuple):
     """What a factory or a wrapper may ask for, by naming a parameter after it."""
     seed: int
     """For a simulator that takes one only when it starts."""
+
+    @property
+    def starts_anew(self) -> bool:
+        """At an episode's end. The evaluator resets for itself, and twice would skip a level."""
+        return self.context["run_mode"] != "eval"

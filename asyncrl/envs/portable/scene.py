@@ -53,4 +53,6 @@ class Scene(Simulation):
         cut = {agent: turn.seen[agent] for agent in action if agent not in turn.endings}
         # Before the reset, which may write into the same arrays.
         endings = copy.deepcopy({**cut, **turn.endings})
-        return Turn(self.reset(None), turn.rewards, endings, True)
+        return Turn(
+            self.reset(None) if self.recipe.starts_anew else {}, turn.rewards, endings, True
+        )

@@ -22,7 +22,7 @@ class Solo(Simulation):
     def about(self) -> About:
         env, recipe = self._env, self._recipe
         spaces = [encode(env.observation_space, "observation"), encode(env.action_space, "action")]
-        limits = [vars(layer).get("_max_episode_steps") for layer in self._layers()]
+        limits = [_own(layer, "_max_episode_steps") for layer in self._layers()]
         known = [math.ceil(x / recipe.action_repeat) for x in limits if isinstance(x, int)]
         limit = recipe.step_limit or min(known, default=None)
         rate = frame_rate(env, recipe.action_repeat)
@@ -61,6 +61,11 @@ class Solo(Simulation):
     def _layers(self) -> list[Any]:
         """From the outermost wrapper inwards."""
         layers = [self._env]
-        while hasattr(vars(layers[-1]).get("env"), "action_space"):
+        while hasattr(_own(layers[-1], "env"), "action_space"):
             layers.append(layers[-1].env)
         return layers
+
+
+def _own(layer: Any, name: str) -> Any:
+    """An attribute, but not one that a wrapper fetches from what it wraps."""
+    return getattr(layer, "__dict__", {}).get(name)

@@ -13,6 +13,7 @@ from contextlib import redirect_stderr
 from typing import Any, NamedTuple
 
 from asyncrl import imports
+from asyncrl.envs.portable.legacy import with_time_limit
 from asyncrl.envs.portable.recipe import Recipe
 from asyncrl.errors import InputError, did_you_mean
 
@@ -48,12 +49,15 @@ class Registered(NamedTuple):
         spec = copy.copy(self.spec)
         given = {**getattr(spec, "kwargs", getattr(spec, "_kwargs", {})), **recipe.kwargs}
         kwargs = _arguments(self._creator(), self.name, given, recipe)
-        if recipe.step_limit is not None:
-            spec.max_episode_steps = recipe.step_limit * recipe.action_repeat
+        limit = None if recipe.step_limit else spec.max_episode_steps
+        is_gym = self.library.__name__ == "gym"
+        spec.max_episode_steps = None if is_gym else limit
         if hasattr(spec, "disable_env_checker"):  # gym's fails under NumPy 2.
             spec.kwargs, spec.disable_env_checker = kwargs, True
-            return self.library.make(spec)
-        return spec.make(**kwargs)
+            env = self.library.make(spec)
+        else:
+            env = spec.make(**kwargs)
+        return with_time_limit(env, self.library, limit) if is_gym and limit else env
 
     def _creator(self) -> Callable[..., Any]:
         entry_point = self.spec.entry_point

@@ -67,8 +67,13 @@ class UnityScene(Scene):
         for _ in range(_MOST_IDLE_STEPS):
             self._answer(awaited)
             self._client.step()
-            awaited -= self._listen(rewards, endings)
-            if self._seen and not awaited:
+            heard = self._listen(rewards, endings)
+            awaited -= heard
+            if heard & self._seen.keys() and not awaited:
+                answered = self._seen.keys() - heard
+                if answered:  # Its action would come a turn late.
+                    why = f"{min(answered)} and {min(heard)} take turns, and do not decide together"
+                    raise broken(self.recipe.name, why)
                 self._starters -= endings.keys()
                 is_over = not self._starters
                 self._starters = self._starters or set(self._seen)

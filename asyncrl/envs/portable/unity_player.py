@@ -67,6 +67,9 @@ class UnityPlayer:
                 )
         except exception.UnityWorkerInUseException:
             raise InputError(f"port {port} is taken. Set env.kwargs.base_port.") from None
+        except BaseException:
+            self._kill()
+            raise
 
     def close(self) -> None:
         """The client alone would give a player that hangs a minute to quit."""

@@ -8,6 +8,7 @@ from dataclasses import replace
 from asyncrl.config import resolve
 from asyncrl.config.presets import Layer
 from asyncrl.errors import InputError, RunError
+from asyncrl.imports import IN_SCRIPT
 from asyncrl.training.display import Display
 from asyncrl.training.placement import Placement
 from asyncrl.training.processes import pass_on_suspension
@@ -34,6 +35,8 @@ def attend(
     settings = resolve.check({"env": {"name": ""}, **own})
     wait_timeout = settings.wait_timeout if "wait_timeout" in own else None
     expected = {key: given[key]["name"] for key in ("env", "algo") if "name" in given.get(key, {})}
+    # What a script lends may have another name in each process.
+    expected = {key: name for key, name in expected.items() if not str(name).startswith(IN_SCRIPT)}
     tasks = [placement.task]
     site = Site(placement.cluster, tasks, device, False, wait_timeout, expected, display.note)
     site = replace(site, resources=settings.resources.model_dump(exclude_unset=True))
