@@ -30,7 +30,7 @@ ROWS = [  # (environment, algorithms, target, budget, seeds)
     ("HalfCheetah-v5", ["sac"], 4000, "--steps 200k --stop-at-return 3500", 1),
     ("Breakout", ["acer", "impala", "ppo", "apex"], 10, "--max-time 20m --stop-at-return 12", 1),
 ]
-FLAGS = {"noisy-dqn": "dqn --set network.noisy=factorised"}
+FLAGS = {"noisy-dqn": "dqn --set network.noisy=factorised --stop-at-return 495"}
 CURVE_POINTS = 30
 
 
@@ -47,7 +47,7 @@ def summarize(run, score):
 def measure(env, algo, budget, seed):
     """The score is the best checkpoint's mean return over 20 episodes."""
     with tempfile.TemporaryDirectory() as run:
-        flags = f"--env {env} --algo {FLAGS.get(algo, algo)} {budget} --workers 2 --seed {seed}"
+        flags = f"--env {env} {budget} --algo {FLAGS.get(algo, algo)} --workers 2 --seed {seed}"
         train(*flags.split(), "--out", run)
         return summarize(run, evaluate(Path(run) / "best_model.h5", "--episodes", 20)["mean"])
 

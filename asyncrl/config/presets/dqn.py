@@ -38,13 +38,14 @@ DQN = Preset(
             "envs": 16,
             "steps": 300_000,
             "best_episodes": 20,
-            "env": {"reward_scale": 0.1},
-            "algo": {"rollout_length": 8, "n_step": 5},
+            "env": {"reward_scale": 0.1, "normalize_observations": True},
+            "algo": {"rollout_length": 16, "n_step": 12},
             "network": {"activation": "relu"},
             "optimizer": {"max_grad_norm": 10.0},
         },
         # Each step is used once, so values must travel further in each update, as in the paper.
         "no replay": {
+            "env": {"normalize_observations": False},
             "algo": {"rollout_length": 16, "n_step": 16, "target_sync_steps": 250},
             "network": {"activation": "tanh"},
             "optimizer": {"learning_rate": 4e-3},
@@ -57,7 +58,7 @@ DQN = Preset(
             "optimizer": {"learning_rate": 2.5e-4, "final_fraction": 0.2, "max_grad_norm": 10.0},
             "replay": {"capacity": 200_000, "warmup": 20_000, "batch_size": 64, "ratio": 4.0},
         },
-        "memory": {"algo": {"rollout_length": 16}, "replay": {"batch_size": 256}},
+        "memory": {"algo": {"rollout_length": 16, "n_step": 5}, "replay": {"batch_size": 256}},
         # A purely greedy agent may never press FIRE, and then the game never goes on.
         "atari": {**ATARI, "algo": {"evaluation_epsilon": 0.01}},
         "noisy": {"algo": {"epsilon_start": 0.0, "epsilon_end": 0.0, "epsilon_spread": 0.0}},
@@ -77,6 +78,7 @@ APEX = replace(
     layers={
         "vector": {
             **DQN.layers["vector"],
+            "env": {"reward_scale": 0.1},
             "algo": {"rollout_length": 16, "n_step": 5, **_LADDER},
             "replay": {"actor_priorities": True},
         },
