@@ -18,4 +18,4 @@ replay:
   batch_size: 128
 optimizer.learning_rate: 2e-3
 best_episodes: 100
-steps: 80k
+steps: 50k

@@ -7,5 +7,5 @@ algo:
   rollout_length: 32
 network: {hidden: [32], lstm_units: 32}
 optimizer.learning_rate: 2e-3
-steps: 300k
-stop_at_return: 450
+steps: 400k
+stop_at_return: 490

@@ -6,4 +6,4 @@ algo:
   gamma: 0.9
 optimizer.learning_rate: 1e-3
 best_episodes: 100
-steps: 200k
+steps: 300k
