@@ -13,7 +13,8 @@ FIXTURES = ROOT / "tests/fixtures"
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 @pytest.mark.parametrize(
-    ("name", "least"), [("a3c-pendulum", -500), ("dqn-cartpole", 150), ("sac-homing", -0.5)]
+    ("name", "least"),
+    [("a3c-pendulum", -500), ("dqn-cartpole", 150), ("sac-homing", -0.5), ("ppo-lstm-cues", 0.9)],
 )
 def test_stored_runs(shell, version, name, least):
     run = shutil.copytree(FIXTURES / f"format-{version}" / name, shell.folder / "run")

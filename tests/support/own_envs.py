@@ -152,6 +152,11 @@ class Cue(gymnasium.Env):
         return 2, float(not self.left and action == self.cue), not self.left, False, {}
 
 
+class Cues(Crowd):
+    def make(self, agent):
+        return Cue()
+
+
 class Ancient:
     """gym's first interface, and no base class. Its observation is its seed."""
 
