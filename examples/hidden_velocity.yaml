@@ -8,4 +8,3 @@ algo:
 network: {hidden: [32], lstm_units: 32}
 optimizer.learning_rate: 2e-3
 steps: 400k
-stop_at_return: 490
