@@ -12,6 +12,7 @@ FEATURES = {
     "box2d": ["gymnasium[box2d]"],
     "gym": ["gym>=0.26,<0.27"],
     "mujoco": ["gymnasium[mujoco]"],
+    "onnx": ["onnxruntime>=1.20", "tf2onnx>=1.17"],
     "pettingzoo": ["pettingzoo>=1.24"],
 }
 
@@ -32,6 +33,7 @@ setup(
         "h5py>=3.11,<3.15",
         "imageio-ffmpeg>=0.5",
         "keras>=3.12,<4",
+        "matplotlib>=3.10",
         "numpy>=2,<3",
         "psutil>=6",
         "pydantic>=2.9,<3",
@@ -45,17 +47,19 @@ setup(
         "all": sorted({package for packages in FEATURES.values() for package in packages}),
         "dev": [
             *FEATURES["gym"],
+            *FEATURES["onnx"],
             *FEATURES["pettingzoo"],
             "hypothesis>=6.100",
-            "matplotlib>=3.8",
             "minigrid>=3",
             "mpe2>=1.2",
             "mypy>=2.5,<2.6",
+            "optuna>=4",
             "popgym>=1.0.7",
             "pytest>=8",
             "pytest-xdist>=3.6",
             "ruff>=0.17,<0.18",
             "setuptools>=70.1",
+            "tensorboard>=2.20",
             "types-psutil",
         ],
     },
@@ -63,6 +67,8 @@ setup(
         "console_scripts": [
             "asyncrl-train = asyncrl.cli.train:main",
             "asyncrl-eval = asyncrl.cli.evaluate:main",
+            "asyncrl-plot = asyncrl.cli.plot:main",
+            "asyncrl-export = asyncrl.cli.export:main",
         ]
     },
     classifiers=[

@@ -10,7 +10,7 @@ from asyncrl.errors import InputError, RunError
 from asyncrl.version import __version__
 
 if TYPE_CHECKING:
-    from asyncrl.api import evaluate, load, train
+    from asyncrl.api import evaluate, export, load, train
     from asyncrl.evaluation.agent import Agent
     from asyncrl.evaluation.rollouts import Evaluation
     from asyncrl.training.request import Run
@@ -23,6 +23,7 @@ __all__ = [
     "RunError",
     "__version__",
     "evaluate",
+    "export",
     "load",
     "train",
 ]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 from asyncrl.cli.embedded import train_in_subprocess
 from asyncrl.cli.lending import lend_named_in, name_of, with_names
+from asyncrl.cli.relay import Callback
 from asyncrl.config.layers import merge, parse_assignment, to_layer
 from asyncrl.errors import InputError
 from asyncrl.evaluation.agent import Agent
@@ -17,8 +19,11 @@ from asyncrl.evaluation.locate import locate
 from asyncrl.evaluation.options import Options, check_options
 from asyncrl.evaluation.player import Player
 from asyncrl.evaluation.rollouts import Evaluation, play
-from asyncrl.evaluation.trust import check_trust, with_network
+from asyncrl.evaluation.trust import trusted_agent
+from asyncrl.exporting.export import export_policy
 from asyncrl.runs.checkpoint import Checkpoint, read_checkpoint
+from asyncrl.runs.provenance import Origin
+from asyncrl.training.listener import Topic
 from asyncrl.training.request import Request, Run
 
 PathLike = str | os.PathLike[str]
@@ -42,8 +47,19 @@ def train(
     max_episodes: int | str | None = None,
     stop_at_return: float | None = None,
     seed: int | None = None,
+    env_seed: int | None = None,
+    repeatable: bool | None = None,
+    eval_every: float | str | None = None,
+    eval_episodes: int | None = None,
+    eval_render: bool | None = None,
+    eval_video: bool | None = None,
     save_every: float | str | None = None,
+    keep_checkpoints: int | None = None,
+    no_save: bool = False,
+    name: str | None = None,
+    note: str | None = None,
     out: PathLike | None = None,
+    runs_dir: PathLike | None = None,
     resume: PathLike | None = None,
     init_from: PathLike | None = None,
     config: PathLike | None = None,
@@ -55,12 +71,18 @@ def train(
     task: str | None = None,
     wait_timeout: float | str | None = None,
     allow_open_ports: bool = False,
+    on_metrics: Callback | None = None,
+    on_episode: Callback | None = None,
+    on_checkpoint: Callback | None = None,
 ) -> Run:
     """Train as `asyncrl-train` does, and return when the run has ended and is saved.
 
     `set` maps dotted keys to values, or lists "KEY=VALUE" texts. Raises `InputError` for bad
     input and `RunError` for a failed run. A `KeyboardInterrupt` saves before it is passed on.
     In a cluster only the master returns: any other task ends with `SystemExit(0)`.
+
+    Each callback takes one dictionary. One that returns True stops the run, and so does one that
+    raises, whose exception is passed on once the run is saved.
     """
     flags = {
         "env": env,
@@ -77,17 +99,33 @@ def train(
         "max_episodes": max_episodes,
         "stop_at_return": stop_at_return,
         "seed": seed,
+        "env_seed": env_seed,
+        "repeatable": repeatable,
+        "evaluation.every": eval_every,
+        "evaluation.episodes": eval_episodes,
+        "evaluation.render": eval_render,
+        "evaluation.video": eval_video,
         "save_every": save_every,
+        "keep_checkpoints": keep_checkpoints,
         "wait_timeout": wait_timeout,
     }
-    layers = [to_layer({name: value for name, value in flags.items() if value is not None})]
+    layers = [to_layer({key: value for key, value in flags.items() if value is not None})]
     if isinstance(set, Mapping):
         layers.append(to_layer(set))
     else:
         layers += map(parse_assignment, [set] if isinstance(set, str) else set)
-    for name, text in (("hosts", hosts), ("task", task)):
+    for key, text in (("hosts", hosts), ("task", task), ("name", name), ("note", note)):
         if not isinstance(text, str | None):
-            raise InputError(f"{name} should be text, as --{name} takes it, not {text!r}.")
+            raise InputError(f"{key} should be text, as --{key} takes it, not {text!r}.")
+    given: dict[Topic, Any] = {
+        "metrics": on_metrics,
+        "episode": on_episode,
+        "checkpoint": on_checkpoint,
+    }
+    callbacks = {topic: callback for topic, callback in given.items() if callback is not None}
+    for topic, callback in callbacks.items():
+        if not callable(callback):
+            raise InputError(f"on_{topic} should be a function, not {callback!r}.")
     request = Request(
         _plain(with_names(merge(*layers))),
         config=_path(config),
@@ -100,8 +138,11 @@ def train(
         hosts=hosts,
         ps_tasks=ps_tasks,
         remote_python=None if remote_python is None else os.fspath(remote_python),
+        runs_dir=_path(runs_dir),
+        no_save=no_save,
+        origin=Origin(tuple(sys.orig_argv), name, note),
     )
-    run = train_in_subprocess(request)
+    run = train_in_subprocess(request, callbacks)
     if run is None:
         raise SystemExit(0)
     return run
@@ -159,10 +200,25 @@ def load(
         policy=policy, epsilon=epsilon, seed=seed, network=name_of(network), trust=trust
     )
     path = locate(os.fspath(checkpoint))
-    stored = with_network(_read(path, options), options.network)
-    check_trust(path, stored.settings.agent_imports(), [options.network], options.trust)
+    stored = trusted_agent(path, _read(path, options), options.network, options.trust)
     player = Player(stored, options.policy, options.epsilon)
     return Agent(player, None if seed is None else options.seed)
+
+
+def export(
+    checkpoint: PathLike,
+    *,
+    out: PathLike,
+    format: str | None = None,
+    agent: str | None = None,
+    network: Named | None = None,
+    trust: bool = False,
+) -> Path:
+    """Write a policy that runs without asyncrl, as `asyncrl-export` does. Returns its note."""
+    options = check_options(network=name_of(network), trust=trust)
+    path = locate(os.fspath(checkpoint))
+    stored = trusted_agent(path, _read(path, options), options.network, options.trust)
+    return export_policy(stored, Path(out), format, agent).note
 
 
 def _read(path: Path, options: Options) -> Checkpoint:

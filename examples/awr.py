@@ -26,4 +26,4 @@ class AWR(extend.ActorCritic):
         merits = tf.exp(extend.standardized(advantages, weights) / self.temperature)
         merits = tf.minimum(merits, self.largest_weight)
         gains = merits * extend.log_probability(outputs, batch.actions)
-        return self.total(weights, gains, errors, extend.entropy(outputs))
+        return self.total(weights, gains, values, errors, extend.entropy(outputs))

@@ -24,4 +24,4 @@ class A3C(ActorCritic):
         if self.algo.normalize_advantages:
             advantages = standardized(advantages, weights)
         gains = log_probability(outputs, batch.actions) * advantages
-        return self.total(weights, gains, errors, entropy(outputs))
+        return self.total(weights, gains, values, errors, entropy(outputs))

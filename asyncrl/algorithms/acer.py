@@ -53,7 +53,7 @@ class ACER(ActorCritic):
 
         gains = tf.reduce_sum(tf.stop_gradient(gradient) * pi, axis=-1)
         errors = retraced - taken
-        loss = self.total(step_weights(batch), gains, errors, entropy(outputs))
+        loss = self.total(step_weights(batch), gains, taken, errors, entropy(outputs))
         return loss._replace(priorities=sequence_priorities(errors, batch.valid))
 
 

@@ -1,6 +1,6 @@
 """What DDPG, TD3 and SAC share: an actor, and critics that judge its continuous action."""
 
-from asyncrl.algorithms.base import Algorithm, Loss
+from asyncrl.algorithms.base import Algorithm, Loss, q_statistics
 from asyncrl.backend.framework import Tensor, keras, tf
 from asyncrl.config.presets.td3 import CriticSettings
 from asyncrl.networks.blueprint import Blueprint
@@ -41,5 +41,5 @@ class ActionCritic(Algorithm):
         q = self.q(online, batch.observations, tf.clip_by_value(batch.actions, -1.0, 1.0))
         errors = tf.stop_gradient(batch.returns + batch.discounts * next_values)[:, None] - q
         loss = tf.reduce_mean(batch.weights[:, None] * tf.square(errors))
-        statistics = {"q_loss": loss, "q_mean": tf.reduce_mean(q)}
+        statistics = q_statistics(loss, q, errors, batch.weights[:, None] * tf.ones_like(q))
         return Loss(loss, statistics, tf.reduce_mean(tf.abs(errors), axis=-1))

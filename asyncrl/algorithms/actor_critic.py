@@ -10,7 +10,7 @@ from asyncrl.rl import returns
 from asyncrl.rl.distributions import POLICY_OUTPUTS
 from asyncrl.rl.exploration import Behaviour
 from asyncrl.rl.trajectory import Named, Trajectory
-from asyncrl.rl.weighting import weighted_mean
+from asyncrl.rl.weighting import explained_variance, weighted_mean
 
 
 class ActorCritic(Algorithm):
@@ -49,12 +49,19 @@ class ActorCritic(Algorithm):
         next_values = returns.next_values(outputs["value"], cut_values, batch.truncated)
         return returns.Outcomes(next_values, batch.rewards, batch.terminated, batch.truncated)
 
-    def total(self, weights: Tensor, gains: Tensor, errors: Tensor, entropies: Tensor) -> Loss:
-        """The mean loss, from what the policy maximizes and the critic's errors at each step."""
+    def total(
+        self, weights: Tensor, gains: Tensor, values: Tensor, errors: Tensor, entropies: Tensor
+    ) -> Loss:
+        """The mean loss, from what the policy maximizes and the values' errors at each step."""
         policy_loss = -weighted_mean(gains, weights)
         value_loss = weighted_mean(tf.square(errors), weights)
         entropy = weighted_mean(entropies, weights)
         return Loss(
             policy_loss + self.algo.value_weight * value_loss - self.algo.entropy_weight * entropy,
-            {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy},
+            {
+                "policy_loss": policy_loss,
+                "value_loss": value_loss,
+                "entropy": entropy,
+                "explained_variance": explained_variance(values, errors, weights),
+            },
         )

@@ -17,6 +17,7 @@ from asyncrl.rl.exploration import Behaviour
 from asyncrl.rl.noise import Noise
 from asyncrl.rl.schedules import anneal
 from asyncrl.rl.trajectory import Named, Trajectory
+from asyncrl.rl.weighting import explained_variance, weighted_mean
 
 MAIN = "main"
 """The optimizer group of an algorithm that has only one."""
@@ -33,6 +34,14 @@ class Loss(NamedTuple):
         if self.priorities is None:
             raise RunError("a prioritized replay needs the algorithm's Loss to have priorities.")
         return self.priorities
+
+
+def q_statistics(loss: Tensor, q: Tensor, errors: Tensor, weights: Tensor) -> dict[str, Tensor]:
+    return {
+        "q_loss": loss,
+        "q_mean": weighted_mean(q, tf.sign(weights)),
+        "explained_variance": explained_variance(q, errors, weights),
+    }
 
 
 class Algorithm(ABC):

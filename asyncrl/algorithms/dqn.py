@@ -3,7 +3,7 @@
 With double Q-learning (van Hasselt et al. 2016) and a dueling head (Wang et al. 2016).
 """
 
-from asyncrl.algorithms.base import MAIN, Algorithm, Loss
+from asyncrl.algorithms.base import MAIN, Algorithm, Loss, q_statistics
 from asyncrl.backend.framework import Tensor, tf
 from asyncrl.config.presets.dqn import DQNSettings
 from asyncrl.networks.blueprint import Blueprint
@@ -60,7 +60,7 @@ class DQN(Algorithm):
         q = self.value_of(self._q(online, batch.observations), batch.actions)
         errors = tf.stop_gradient(batch.returns + batch.discounts * bootstrap) - q
         loss = tf.reduce_mean(batch.weights * huber(errors))
-        return Loss(loss, {"q_loss": loss, "q_mean": tf.reduce_mean(q)}, tf.abs(errors))
+        return Loss(loss, q_statistics(loss, q, errors, batch.weights), tf.abs(errors))
 
     def value_of(self, q: Tensor, actions: Tensor) -> Tensor:
         """That of several choices is the mean of theirs, so each can be maximized by itself."""

@@ -29,5 +29,5 @@ class IMPALA(ActorCritic):
         )
         gains = log_probability(outputs, batch.actions) * trace.advantages
         errors = trace.targets - values
-        loss = self.total(step_weights(batch), gains, errors, entropy(outputs))
+        loss = self.total(step_weights(batch), gains, values, errors, entropy(outputs))
         return loss._replace(priorities=sequence_priorities(errors, batch.valid))

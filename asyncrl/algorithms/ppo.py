@@ -58,7 +58,7 @@ class PPO(ActorCritic):
         clipped = tf.clip_by_value(ratios, 1 - self.algo.clip, 1 + self.algo.clip)
         gains = tf.minimum(ratios * notes["advantages"], clipped * notes["advantages"])  # Eq. 7.
         errors = notes["value_targets"] - outputs["value"]
-        loss = self.total(notes["weights"], gains, errors, entropy(outputs))
+        loss = self.total(notes["weights"], gains, outputs["value"], errors, entropy(outputs))
         share = weighted_mean(tf.cast(tf.not_equal(ratios, clipped), tf.float32), notes["weights"])
         return loss._replace(statistics={**loss.statistics, "clipped_share": share})
 

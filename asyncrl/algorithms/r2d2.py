@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from asyncrl.algorithms.base import Loss
+from asyncrl.algorithms.base import Loss, q_statistics
 from asyncrl.algorithms.dqn import DQN, huber
 from asyncrl.backend.framework import Tensor, tf
 from asyncrl.networks.local import Models
@@ -29,7 +29,7 @@ class RecurrentDQN(DQN):
         q, weights = self.value_of(own["q"], batch.actions)[learned], step_weights(batch)[learned]
         errors = returns.n_step_targets(outcomes, self.algo.gamma, self.algo.n_step)[learned] - q
         loss = weighted_mean(huber(errors), weights)
-        statistics = {"q_loss": loss, "q_mean": weighted_mean(q, tf.sign(weights))}
+        statistics = q_statistics(loss, q, errors, weights)
         return Loss(loss, statistics, sequence_priorities(errors, batch.valid[learned]))
 
     def _bootstrap(self, own: Named, slow: Named) -> Tensor:

@@ -10,14 +10,17 @@ import os
 import signal
 import subprocess
 import sys
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection, Pipe, wait
 
 from asyncrl import imports
 from asyncrl.cli.commands import run_command
 from asyncrl.cli.lending import lend_named_in
+from asyncrl.cli.relay import Callback, Dispatcher, Relay
 from asyncrl.errors import InputError, RunError
 from asyncrl.runs.directory import CONFIG
+from asyncrl.training.listener import Topic
 from asyncrl.training.processes import signal_when_closed
 from asyncrl.training.request import Request, Run
 
@@ -27,7 +30,7 @@ _BOOTSTRAP = (
 )
 
 
-def train_in_subprocess(request: Request) -> Run | None:
+def train_in_subprocess(request: Request, callbacks: Mapping[Topic, Callback]) -> Run | None:
     """Run to the end, copying the output to `sys.stdout`, where a notebook can show it."""
     lent = _lent_for(request)
     with ExitStack() as stack:
@@ -45,18 +48,20 @@ def train_in_subprocess(request: Request) -> Run | None:
         )
         stack.enter_context(master)
         their_channel.close()
+        dispatcher = Dispatcher(channel, callbacks)
         try:
             with suppress(OSError):  # If it could not even start, its output says why.
-                channel.send((request, lent))
-            _relay(master)
+                channel.send((request, lent, frozenset(callbacks)))
+            _follow(master, dispatcher)
         except BaseException:
             master.send_signal(signal.SIGINT)
-            _relay(master)
+            channel.close()
+            dispatcher.is_open = False
+            _follow(master, dispatcher)
             raise
-        try:
-            outcome = channel.recv()
-        except (EOFError, OSError):
-            raise RunError(f"the master ended with status {master.wait()}.") from None
+        if not dispatcher.outcomes:
+            raise RunError(f"the master ended with status {master.wait()}.")
+    [outcome] = dispatcher.outcomes
     if isinstance(outcome, Exception):
         raise outcome
     return outcome
@@ -71,18 +76,21 @@ def _lent_for(request: Request) -> dict[str, bytes]:
     return lend_named_in(text)
 
 
-def _relay(master: "subprocess.Popen[bytes]") -> None:
+def _follow(master: "subprocess.Popen[bytes]", dispatcher: Dispatcher) -> None:
     """Until the master has ended: a daemon that an environment started may keep the pipe open."""
     assert master.stdout is not None
     pipe = master.stdout.fileno()
     decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
     while True:
         ended = master.poll() is not None
-        data = os.read(pipe, 1 << 20) if wait([pipe], 0.1) else None
+        ready = wait([pipe, dispatcher.channel] if dispatcher.is_open else [pipe], 0.1)
+        data = os.read(pipe, 1 << 20) if pipe in ready else None
         if data:
             with suppress(OSError, UnicodeError):
                 print(decoder.decode(data), end="", flush=True)
-        if ended or data == b"":
+        if dispatcher.channel in ready:
+            dispatcher.take_one()
+        elif ended or data == b"":
             return
 
 
@@ -99,17 +107,18 @@ def serve(channel_descriptor: int, lifeline: int) -> None:
         from asyncrl.training.signals import Interrupted
 
         outcome: Run | Exception | None
+        request, lent, topics = channel.recv()
+        imports.lent.update(lent)
+        display = PlainLines()
+        relay = Relay(channel, topics, display.warn)
         try:
-            request, lent = channel.recv()
-            imports.lent.update(lent)
-            outcome, _ = launch(request, PlainLines()) or (None, None)
+            outcome, _ = launch(request, display, relay) or (None, None)
         except (InputError, RunError) as error:
             # As its public class: unpickling a subclass could import TensorFlow in the caller.
             outcome = (InputError if isinstance(error, InputError) else RunError)(str(error))
         except Interrupted as interrupted:
             outcome = RunError(f"a signal came. {interrupted}")
-        with suppress(OSError):
-            channel.send(outcome)
+        relay.finish(outcome)
         return 0
 
     run_command("asyncrl", train)

@@ -59,6 +59,7 @@ def _as_json(result: "Evaluation") -> dict[str, Any]:
         "mean": result.mean if result.returns else None,
         "std": result.std if result.returns else None,
         "policy_returns": result.policy_returns,
+        "info_means": result.info_means,
         "step": result.step,
         "video": str(result.video) if result.video else None,
     }
@@ -88,6 +89,8 @@ def _evaluate() -> int:
             say(f"mean {result.mean:.2f}, std {result.std:.2f} over {count} episode(s)")
         for name, returns in result.policy_returns.items():
             say(f"{name}: mean {fmean(returns):.2f}, std {pstdev(returns):.2f}")
+        for name, mean in result.info_means.items():
+            say(f"info {name}: mean {mean:.4g}")
         if result.video:
             reason = "" if options.video else "There is no display. "
             say(f"{reason}Recorded {result.video}")

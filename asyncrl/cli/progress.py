@@ -14,6 +14,7 @@ from rich.text import Text
 from asyncrl.cli.commands import say
 from asyncrl.config.units import format_duration
 from asyncrl.training.display import Display, Standing
+from asyncrl.training.request import Run
 
 _LINE_SECONDS = 5.0
 _ROOM_FOR_CTRL_C = 3
@@ -31,10 +32,23 @@ def describe(standing: Standing, gap: str) -> str:
             f"step {standing.steps:,}",
             f"{standing.steps_per_second:,.0f} steps/s",
             f"score {format_score(standing.score)}",
+            *[f"eval {format_score(standing.evaluated)}"] * (standing.evaluated is not None),
             f"{standing.workers} worker{'' if standing.workers == 1 else 's'}",
             f"{left} left",
         ]
     )
+
+
+def describe_ending(run: Run) -> str:
+    score = "" if run.return_mean is None else f", with a score of {format_score(run.return_mean)}"
+    counts = f"at step {run.steps:,}, after {run.episodes:,} episodes"
+    lines = [
+        f"Stopped by {run.stopped_by} {counts}{score}",
+        *(f"Policy {name}: {format_score(mean)}" for name, mean in run.policy_return_means.items()),
+    ]
+    if run.eval_return_mean is not None:
+        lines.append(f"The last evaluation scored {format_score(run.eval_return_mean)}")
+    return "\n".join(lines)
 
 
 class PlainLines:

@@ -1,22 +1,23 @@
 """asyncrl-train."""
 
 import argparse
-import os
-import shlex
-import shutil
 import signal
 import sys
 from pathlib import Path
 from typing import Any
 
 from asyncrl.cli.commands import Parser, deliver, run_command, say
+from asyncrl.cli.hints import PLACEMENT_FLAGS, how_to_resume, how_to_run
+from asyncrl.config.grid import parse_grid
 from asyncrl.config.layers import merge, parse_assignment, to_layer
 from asyncrl.config.presets import PRESETS
 from asyncrl.config.resolve import help_lines
 from asyncrl.config.settings import AlgoSettings
+from asyncrl.runs.provenance import Origin
+from asyncrl.runs.sweep import is_sweep
 from asyncrl.training.request import Request
 
-_SETTING_FLAGS = {
+_SETTING_FLAGS: dict[str, list[tuple[str, str | None, str]]] = {
     "what to train": [
         ("env", "ENV", "Breakout, CartPole, module:Id-v0, module:factory, gym:Id-v0 or unity:PATH"),
         ("algo", "NAME", f"{', '.join(PRESETS)} or module:Class (default: a3c)"),
@@ -27,9 +28,13 @@ _SETTING_FLAGS = {
             "none, uniform, prioritized or module:Class (default: the algorithm's own)",
         ),
         ("network", "NAME", "mlp, small-cnn, nature-cnn, impala-cnn or module:builder"),
+        ("network.lstm", None, "give the networks a memory"),
+        ("env.python", "PATH", "run the environments under this interpreter"),
         ("workers", "N", "worker processes (default: one for each usable core)"),
         ("envs_per_worker", "N", "environments in each worker (default: from the preset)"),
         ("seed", "S", "every worker and environment derives its stream from it (default: 0)"),
+        ("env_seed", "S", "the environments derive theirs from this instead"),
+        ("repeatable", None, "one worker, so that the same command gives the same bits"),
     ],
     "when to stop (the first limit that is met)": [
         (
@@ -39,22 +44,33 @@ _SETTING_FLAGS = {
         ),
         ("max_time", "T", "training time: 90s, 30m, 2h"),
         ("max_episodes", "N", "whole episodes over all workers"),
-        ("stop_at_return", "R", "the mean raw score of 100 episodes"),
+        ("stop_at_return", "R", "the mean raw score of 100 episodes, or of an evaluation"),
+    ],
+    "evaluation during training (its score picks the best model)": [
+        ("evaluation.every", "T", "play the current weights after this much training: 30s, 5m"),
+        ("evaluation.episodes", "N", "in each evaluation (default: 10)"),
+        ("evaluation.render", None, "show the first of them in a window, or else film it"),
+        ("evaluation.video", None, "film the first of them into the run directory"),
     ],
     "several machines": [
         ("wait_timeout", "T", "how long a task waits for one that is missing (default: 10m)")
     ],
-    "the run directory": [("save_every", "T", "time between checkpoints (default: 60s)")],
+    "the run directory": [
+        ("save_every", "T", "time between checkpoints (default: 60s)"),
+        ("keep_checkpoints", "N", "also keep the last N of them, numbered by their steps"),
+    ],
 }
+"""Each one's key, what it takes, and its help line."""
+_SHORT_FLAGS = {"network.lstm": "--lstm", "env.python": "--env-python"}
 
 _DESCRIPTION = """Train an agent with asynchronous workers and a TensorFlow parameter server.
 
   asyncrl-train --env CartPole
   asyncrl-train --env Breakout --workers 8 --max-time 30m
   asyncrl-train --env my_envs:Maze --algo dqn --set env.kwargs.size=9
+  asyncrl-train --env Acrobot --grid algo=a3c,ppo --seeds 1,2,3 --eval-every 10s
   asyncrl-train --resume runs/demo --steps 5M
   asyncrl-train --env Breakout --hosts localhost:6,a:8,b:8"""
-_PLACEMENT_FLAGS = ("cluster", "task", "hosts", "ps_tasks", "remote_python")
 
 
 def _settings_help() -> str:
@@ -83,15 +99,29 @@ def _parser() -> Parser:
     add("--task", metavar="JOB:INDEX", help="which one: ps:0, worker:3, learner:0 or chief:0")
     add("--allow-open-ports", action="store_true", help="run where ports cannot be confined")
     for title, flags in _SETTING_FLAGS.items():
-        for name, metavar, line in flags:
-            groups[title].add_argument(_flag(name), metavar=metavar, help=line)
+        for key, metavar, line in flags:
+            takes: Any = (
+                {"metavar": metavar} if metavar else {"action": "store_const", "const": True}
+            )
+            groups[title].add_argument(_flag(key), dest=key, help=line, **takes)
     add = groups["what to train"].add_argument
-    add("--lstm", action="store_const", const=True, help="give the networks a memory")
-    add("--env-python", metavar="PATH", help="run the environments under this interpreter")
     add("--init-from", type=Path, metavar="FILE", help="start from this checkpoint's weights")
     add = groups["the run directory"].add_argument
     add("--out", type=Path, metavar="DIR", help="default: runs/ENV-ALGO-DATE-TIME")
-    add("--resume", type=Path, metavar="DIR", help="go on with the run in this directory")
+    add("--resume", type=Path, metavar="DIR", help="go on with the run or sweep in this directory")
+    add("--runs-dir", type=Path, metavar="DIR", help="in place of runs/; or set ASYNCRL_RUNS")
+    add("--no-save", action="store_true", help="write nothing at all")
+    add("--name", metavar="TEXT", help="for its default directory, and its curve in a plot")
+    add("--note", metavar="TEXT", help="kept with the run")
+    add = parser.add_argument_group("a sweep of many runs").add_argument
+    add("--seeds", metavar="S,...", help="a run for each: 1,2,3 or 1-5")
+    add(
+        "--grid",
+        action="append",
+        default=[],
+        metavar="KEY=V,...",
+        help="a run for each value of a --set key; repeatable",
+    )
     add = parser.add_argument_group("settings (preset < file < flags and --set)").add_argument
     add("--config", type=Path, metavar="FILE", help="YAML or JSON, such as a run's config.yaml")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="one setting; repeatable")
@@ -99,73 +129,59 @@ def _parser() -> Parser:
     return parser
 
 
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
+def _flag(key: str) -> str:
+    return _SHORT_FLAGS.get(key, f"--{key.replace('_', '-').replace('evaluation.', 'eval-')}")
 
 
 def _request(arguments: argparse.Namespace) -> Request:
     values: dict[str, Any] = vars(arguments)
-    names = [name for flags in _SETTING_FLAGS.values() for name, _, _ in flags]
-    given = {name: values[name] for name in names}
-    given |= {"network.lstm": arguments.lstm, "env.python": arguments.env_python}
-    flags = to_layer({key: value for key, value in given.items() if value is not None})
+    keys = [key for flags in _SETTING_FLAGS.values() for key, _, _ in flags]
+    flags = to_layer({key: values[key] for key in keys if values[key] is not None})
     settings = merge(flags, *map(parse_assignment, arguments.set))
-    others = ("config", "out", "resume", "init_from", "allow_open_ports", *_PLACEMENT_FLAGS)
-    return Request(settings, **{name: values[name] for name in others})
+    others = ("config", "out", "runs_dir", "no_save", "resume", "init_from", "allow_open_ports")
+    origin = Origin(("asyncrl-train", *sys.argv[1:]), arguments.name, arguments.note)
+    return Request(settings, origin=origin, **{k: values[k] for k in (*others, *PLACEMENT_FLAGS)})
 
 
 def _train() -> int:
     arguments = _parser().parse(sys.argv[1:])
-    request = _request(arguments)
+    request, grid = _request(arguments), parse_grid(arguments.grid, arguments.seeds)
 
     # These bring in NumPy and Gymnasium, which --help has no need to wait for.
-    from asyncrl.cli.progress import format_score, open_display
-    from asyncrl.training.launch import launch, settings_as_yaml
+    from asyncrl.cli.sweep import run_sweep
+    from asyncrl.training.launch import settings_as_yaml
     from asyncrl.training.signals import Interrupted
 
     try:
+        if grid or is_sweep(request.resume):
+            return run_sweep(request, grid, arguments.dry_run)
         if arguments.dry_run:
             deliver(settings_as_yaml(request).rstrip())
             return 0
-        with open_display() as display:
-            outcome = launch(request, display)
+        return _train_one(request)
     except Interrupted as interrupted:
         say(str(interrupted), sys.stderr)
         return 128 + interrupted.number
+
+
+def _train_one(request: Request) -> int:
+    from asyncrl.cli.progress import describe_ending, open_display
+    from asyncrl.training.launch import launch
+
+    with open_display() as display:
+        outcome = launch(request, display)
     if outcome is None:
         return 0
     run, settings = outcome
-    score = "" if run.return_mean is None else f", with a score of {format_score(run.return_mean)}"
-    say(
-        f"Stopped by {run.stopped_by} at step {run.steps:,}, after {run.episodes:,} episodes{score}"
-    )
-    for name, mean in run.policy_return_means.items():
-        say(f"Policy {name}: {format_score(mean)}")
-    say(f"Saved: {run.checkpoint}")
-    trust = " --trust" if settings.env.imports() or settings.agent_imports() else ""
-    say(f"Watch it play: {_command('eval')} {_quoted(run.best_checkpoint)} --render{trust}")
-    if run.stopped_by not in signal.Signals.__members__:
-        return 0
-    again = [_command("train"), "--resume", _quoted(run.directory)]
-    for name in _PLACEMENT_FLAGS:
-        if (value := getattr(request, name)) is not None:
-            again += [_flag(name), shlex.quote(str(value))]
-    say("Go on with it: " + " ".join(again + ["--allow-open-ports"] * request.allow_open_ports))
-    return 128 + signal.Signals[run.stopped_by]
-
-
-def _command(name: str) -> str:
-    """A sibling command, spelt so that it works where this one did."""
-    called_as = Path(os.environ.get("ASYNCRL_CALLED_AS", sys.argv[0]))
-    sibling = called_as.with_name(f"asyncrl-{name}")
-    on_path = shutil.which(sibling.name)
-    if not sibling.exists() or (on_path and sibling.samefile(on_path)):
-        return sibling.name
-    return _quoted(sibling) if sibling.parent != Path() else f"./{sibling}"
-
-
-def _quoted(path: Path) -> str:
-    return shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
+    is_interrupted = run.stopped_by in signal.Signals.__members__
+    say(describe_ending(run))
+    if run.directory is not None:
+        say(f"Saved: {run.checkpoint}")
+        trust = " --trust" if settings.env.imports() or settings.agent_imports() else ""
+        say(f"Watch it play: {how_to_run('eval', run.best_checkpoint)} --render{trust}")
+        if is_interrupted:
+            say(f"Go on with it: {how_to_resume(request, run.directory)}")
+    return 128 + signal.Signals[run.stopped_by] if is_interrupted else 0
 
 
 def main() -> None:

@@ -23,7 +23,8 @@ def check_choices(settings: Settings) -> None:
             raise InputError(f"{name} cannot learn from a replay; --replay works with: {able}.")
         needs = " or ".join(preset.replays)
         raise InputError(f"{name} needs a {needs} replay; --replay {replay} works with: {able}.")
-    if "topology" in settings.model_fields_set and settings.topology not in preset.topologies:
+    topologies = ("workers", *preset.topologies) if settings.repeatable else preset.topologies
+    if "topology" in settings.model_fields_set and settings.topology not in topologies:
         raise InputError(
             f"{name} does not run in the {settings.topology} topology: {preset.why_one_topology}."
         )
@@ -32,6 +33,8 @@ def check_choices(settings: Settings) -> None:
 def check_fit(settings: Settings, traits: Collection[Trait]) -> None:
     """For complete settings."""
     _check_own_parts(settings)
+    _check_repeatable(settings)
+    _check_evaluation(settings)
     if settings.network.name in CNNS and "pixels" not in traits:
         raise InputError(
             f"{settings.network.name} needs images, and {settings.env.name} shows none. "
@@ -68,6 +71,28 @@ def check_fit(settings: Settings, traits: Collection[Trait]) -> None:
                     f"{name} learns from each new rollout of its own policy, so it takes no {key}. "
                     f"These do: {able}."
                 )
+
+
+def _check_repeatable(settings: Settings) -> None:
+    resources = settings.resources
+    for breaks_it, needs in (
+        (settings.workers > 1, "one worker: several race for the weights"),
+        (settings.central, "the workers topology: a learner races with its actor"),
+        (settings.max_time is not None, "--steps, not --max-time: the clock would set schedules"),
+        (settings.stop_at_return is not None, "no --stop-at-return, which is checked by the clock"),
+        (
+            resources.worker_threads > 1 or resources.worker_device.startswith("gpu"),
+            "one thread on a CPU: others may add numbers in any order",
+        ),
+    ):
+        if settings.repeatable and breaks_it:
+            raise InputError(f"--repeatable needs {needs}.")
+
+
+def _check_evaluation(settings: Settings) -> None:
+    evaluation = settings.evaluation
+    if evaluation.every is None and (evaluation.render or evaluation.video):
+        raise InputError("to show or film the agent as it trains, give --eval-every too.")
 
 
 def _check_own_parts(settings: Settings) -> None:

@@ -8,7 +8,7 @@ from asyncrl.config.files import MAX_DEPTH, parse_yaml
 from asyncrl.config.presets import Layer
 from asyncrl.errors import InputError
 
-SECTIONS = ("env", "algo", "network", "optimizer", "replay", "resources")
+SECTIONS = ("env", "algo", "network", "optimizer", "replay", "resources", "evaluation")
 
 
 def merge(*layers: Layer) -> Layer:
@@ -36,6 +36,21 @@ def to_layer(entries: Mapping[Any, Any]) -> Layer:
             value = {} if value is None else {"name": value}
         layer = merge(layer, {section: value})
     return layer
+
+
+def dotted(layer: Layer) -> dict[str, Any]:
+    """By keys such as `algo.gamma`. What is nested deeper stays whole."""
+    nested = {f"{name}.{k}": v for name in SECTIONS for k, v in layer.get(name, {}).items()}
+    return nested | {key: value for key, value in layer.items() if key not in SECTIONS}
+
+
+def leaves(layer: Layer, prefix: str = "") -> dict[str, Any]:
+    """The same, all the way down."""
+    found: dict[str, Any] = {}
+    for key, value in layer.items():
+        name = f"{prefix}{key}"
+        found |= leaves(value, f"{name}.") if isinstance(value, dict) else {name: value}
+    return found
 
 
 def parse_assignment(assignment: str) -> Layer:

@@ -62,7 +62,7 @@ def resolve(given: Layer, traits: Collection[Trait], agents: int = 1) -> Setting
         "workers": workers,
         "envs_per_worker": math.ceil(rows / agents),
         "replay": {"name": replay},
-        "topology": preset.topologies[0],
+        "topology": "workers" if explicit.repeatable else preset.topologies[0],
     }
     if explicit.network.imports():
         derived["resources"] = {"convolutions": "pixels" in traits}
@@ -81,9 +81,10 @@ def resolve(given: Layer, traits: Collection[Trait], agents: int = 1) -> Setting
 
 
 def workers_of(given: Layer) -> int:
-    return (
-        check(given).workers if "workers" in given else min(usable_cores(), _MOST_DEFAULT_WORKERS)
-    )
+    explicit = check(given)
+    if "workers" in given or explicit.repeatable:
+        return explicit.workers
+    return min(usable_cores(), _MOST_DEFAULT_WORKERS)
 
 
 def usable_cores() -> int:

@@ -62,6 +62,7 @@ Real = Annotated[float, _Number]
 Fraction = Annotated[float, Field(ge=0, le=1), _Number]
 Seconds = Annotated[float, Field(gt=0, le=1e9), BeforeValidator(parse_duration), _Number]
 Shape = Literal["linear", "exponential", "stepwise", "constant"]
+PolicyKind = Literal["softmax", "gaussian", "greedy"]
 Device = Annotated[str, AfterValidator(_device)]
 Kwargs = Annotated[dict[str, JsonValue], AfterValidator(_storable)]
 ImportPath = Annotated[str, one_of()]
@@ -231,6 +232,17 @@ class ResourceSettings(Section):
     ps_threads: Integer = setting(PS_THREADS, "pushes that a ps applies at once", ge=1, le=1024)
 
 
+class EvaluationSettings(Section):
+    every: Seconds | None = setting(None, "play the current weights after this much training")
+    episodes: Integer = setting(10, "in each evaluation", ge=1)
+    seed: Integer | None = setting(None, "of those episodes; by default from the run's", ge=0)
+    max_episode_steps: Integer | None = setting(None, "cut them off here", ge=1, le=10**8)
+    policy: PolicyKind | None = setting(None, "as for asyncrl-eval")
+    epsilon: Fraction | None = setting(None, "as for asyncrl-eval")
+    render: bool = setting(False, "show the first episode in a window, or else film it")
+    video: bool = setting(False, "film the first episode into the run directory")
+
+
 class Settings(Section):
     """Everything that defines a run."""
 
@@ -240,6 +252,7 @@ class Settings(Section):
     optimizer: OptimizerSettings = OptimizerSettings()
     replay: ReplaySettings = ReplaySettings()
     resources: ResourceSettings = ResourceSettings()
+    evaluation: EvaluationSettings = EvaluationSettings()
     topology: Literal["workers", "central"] = setting(
         "workers", "each worker learns, or one learner"
     )
@@ -251,10 +264,13 @@ class Settings(Section):
     steps: Integer | None = setting(None, "stop after this many steps over all workers", ge=1)
     max_time: Seconds | None = setting(None, "stop after this much training time")
     max_episodes: Integer | None = setting(None, "stop after this many episodes", ge=1)
-    stop_at_return: Real | None = setting(None, "stop when 100 episodes average this score")
+    stop_at_return: Real | None = setting(None, "stop at this mean score")
     seed: Integer = setting(0, "every worker and environment derives its stream from it", ge=0)
+    env_seed: Integer | None = setting(None, "the environments' own; by default the seed", ge=0)
+    repeatable: bool = setting(False, "as for --repeatable")
     schedule_stages: Integer = setting(4, "levels of a stepwise schedule", ge=2)
     save_every: Seconds = setting(60.0, "time between checkpoints")
+    keep_checkpoints: Integer = setting(0, "how many of the latest stay, under their steps", ge=0)
     best_episodes: Integer = setting(100, "episodes whose mean picks the best model", ge=1, le=100)
     stall_timeout: Seconds = setting(600.0, "fail when no worker has made progress for this long")
     hang_timeout: Seconds = setting(20.0, "restart a worker whose environment takes this long")

@@ -28,6 +28,8 @@ class Step(NamedTuple):
     valid: np.ndarray
     """False for a reset or an absent agent: no transition, no reward, no ending."""
     life_lost: np.ndarray | None = None
+    figures: dict[int, dict[str, float]] | None = None
+    """The numbers in the last `info` of each row whose episode has ended."""
 
     @property
     def restarted(self) -> np.ndarray:

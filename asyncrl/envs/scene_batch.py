@@ -67,9 +67,8 @@ class SceneBatch(SimulatedBatch):
     def _empty_step(self, policy: str) -> Step:
         intake, size = self._intakes[policy], self.size * self.policies[policy].width
         terminated, truncated, valid = np.zeros((3, size), bool)
-        return Step(
-            intake.observations, np.zeros(size), terminated, truncated, intake.finals, valid
-        )
+        seen, rewards = intake.observations, np.zeros(size)
+        return Step(seen, rewards, terminated, truncated, intake.finals, valid, figures={})
 
     def _record(self, turn: Turn, agent: str, step: Step, policy: str, row: int) -> None:
         self._agent = agent
@@ -77,6 +76,8 @@ class SceneBatch(SimulatedBatch):
         step.rewards[row] = as_number(turn.rewards[agent])
         if agent not in turn.endings:
             return
+        assert step.figures is not None
+        step.figures[row] = turn.infos[agent]
         if turn.endings[agent] is None:
             step.terminated[row] = True
         else:

@@ -1,17 +1,22 @@
 """Raw scores for people, shaped rewards for the learner."""
 
+from collections.abc import Collection
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
 from asyncrl.config.settings import EnvSettings
 from asyncrl.envs.batch import Step
+from asyncrl.envs.portable.figures import MOST_FIGURES
 
 
 class Episode(NamedTuple):
     score: float
     length: int
     policy: str
+    figures: dict[str, float]
+    """The numbers in its last `info`."""
 
 
 class ScoreKeeper:
@@ -28,9 +33,16 @@ class ScoreKeeper:
         self._lengths += step.valid
         ended = []
         for row in (step.terminated | step.truncated).nonzero()[0].tolist():
-            ended.append(Episode(float(self._scores[row]), int(self._lengths[row]), self._policy))
+            score, length = float(self._scores[row]), int(self._lengths[row])
+            ended.append(Episode(score, length, self._policy, (step.figures or {}).get(row, {})))
             self._scores[row] = self._lengths[row] = 0
         return ended
+
+
+def info_means(infos: Collection[dict[str, float]]) -> dict[str, float]:
+    """Each figure's, over the episodes that have it."""
+    names = sorted({name for info in infos for name in info})[:MOST_FIGURES]
+    return {name: fmean(info[name] for info in infos if name in info) for name in names}
 
 
 def shape(step: Step, settings: EnvSettings) -> Step:

@@ -13,6 +13,7 @@ import numpy as np
 from asyncrl.envs.batch import EnvBatch, Step
 from asyncrl.envs.intake import Intake, Misfit, as_number
 from asyncrl.envs.policies import SOLE, Policies
+from asyncrl.envs.portable.figures import figures_in
 from asyncrl.envs.portable.simulation import MASK, About, Simulation
 from asyncrl.envs.spaces import Observations
 from asyncrl.errors import InputError, broken
@@ -78,7 +79,7 @@ class SoloBatch(SimulatedBatch):
     def _step(self, actions: Any) -> Step:
         intake, rewards = self._intakes[SOLE], np.empty(self.size)
         terminated, truncated = np.zeros(self.size, bool), np.zeros(self.size, bool)
-        has_mask = self.policies[SOLE].mask == "info"
+        has_mask, figures = self.policies[SOLE].mask == "info", {}
         for row, action in enumerate(actions):
             simulation = self._simulations[row]
             result = simulation.step(action)
@@ -97,8 +98,10 @@ class SoloBatch(SimulatedBatch):
                 intake.cut(row, observation, mask)
             if not (is_terminal or is_cut):
                 intake.show(row, observation, mask)
-            elif self._starts_anew:
-                intake.show(row, *first_sight(simulation.reset(None)))
+            else:
+                figures[row] = figures_in(info)
+                if self._starts_anew:
+                    intake.show(row, *first_sight(simulation.reset(None)))
             if self.on_progress is not None:
                 self.on_progress()
         intake.check(rewards)
@@ -108,8 +111,8 @@ class SoloBatch(SimulatedBatch):
                 f"warning: environment {self.about.name}: its {MASK} is ignored, because reset() "
                 "gives none."
             )
-        valid = np.ones(self.size, bool)
-        return Step(intake.observations, rewards, terminated, truncated, intake.finals, valid)
+        seen, valid = intake.observations, np.ones(self.size, bool)
+        return Step(seen, rewards, terminated, truncated, intake.finals, valid, figures=figures)
 
 
 def first_sight(result: Any) -> tuple[Any, Any]:

@@ -123,7 +123,7 @@ class Spaces:
         if not isinstance(space, spaces.Box):
             starts = choices_of(space)[0]
             return lambda actions: (actions + starts).reshape(shape).astype(space.dtype)
-        centre, radius = centre_and_radius(space, _WIDEST_ACTION)
+        centre, radius = self.action_scale
         whole = not np.issubdtype(space.dtype, np.floating)
 
         def convert(actions: np.ndarray) -> np.ndarray:
@@ -132,6 +132,12 @@ class Spaces:
             return np.minimum(np.maximum(scaled, space.low), space.high).astype(space.dtype)
 
         return convert
+
+    @property
+    def action_scale(self) -> tuple[np.ndarray, np.ndarray]:
+        """What a continuous action's 0 stands for, and what its 1 adds."""
+        assert isinstance(self.action, spaces.Box)
+        return centre_and_radius(self.action, _WIDEST_ACTION)
 
     @property
     def bounded_actions(self) -> np.ndarray:

@@ -7,6 +7,7 @@ from pathlib import Path
 from asyncrl.errors import InputError, did_you_mean
 from asyncrl.runs import directory
 from asyncrl.runs.checkpoint import Checkpoint, read_checkpoint
+from asyncrl.runs.sweep import is_sweep
 
 _POLL_SECONDS = 0.2
 _START_PATIENCE = 15.0
@@ -14,7 +15,7 @@ _START_PATIENCE = 15.0
 
 
 def locate(name: str) -> Path:
-    """A file as it is; a run directory's latest checkpoint; a bare name in the newest run."""
+    """A file; a run's latest checkpoint or a sweep's best; a bare name in the newest run."""
     path = _meaning(name)
     if not path.exists():
         raise _missing(name, path)
@@ -51,7 +52,7 @@ def _meaning(name: str) -> Path:
     path = Path(name)
     try:
         if path.is_dir():
-            return path / directory.LATEST
+            return path / (directory.BEST if is_sweep(path) else directory.LATEST)
         if path.exists() or "/" in name:
             return path
     except OSError as error:

@@ -1,12 +1,12 @@
 """How to evaluate, checked in one place for the command and the Python API."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import ValidationError
 
 from asyncrl.config.resolve import explain_value
-from asyncrl.config.settings import Fraction, Integer, Real, Section, setting
+from asyncrl.config.settings import Fraction, Integer, PolicyKind, Real, Section, setting
 from asyncrl.errors import InputError
 
 DEFAULT_STEP_LIMIT = 27_000
@@ -22,7 +22,7 @@ class Options(Section):
         ge=1,
         le=10**8,
     )
-    policy: Literal["softmax", "gaussian", "greedy"] | None = setting(
+    policy: PolicyKind | None = setting(
         None, "softmax, gaussian or greedy (default: what suits the algorithm)"
     )
     epsilon: Fraction | None = setting(None, "the chance of a uniformly random action")

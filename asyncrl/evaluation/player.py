@@ -1,16 +1,19 @@
 """A checkpoint's policies, ready to choose in asyncrl's own terms."""
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from asyncrl.envs.policies import Policies
 from asyncrl.envs.portable.seeding import globals_preserved
 from asyncrl.envs.spaces import Observations
 from asyncrl.errors import InputError, RunError, did_you_mean
 from asyncrl.rl.exploration import POLICIES, Behaviour, choose_actions
 from asyncrl.rl.trajectory import Named
 from asyncrl.runs.checkpoint import Checkpoint
+
+if TYPE_CHECKING:
+    from asyncrl.algorithms.lineup import Lineup
 
 
 class Player:
@@ -23,14 +26,13 @@ class Player:
 
         self.policies = checkpoint.policies
         self._lineup = lineup = Lineup(checkpoint.settings, self.policies)
-        offered = {name: x.evaluation_behaviours() for name, x in lineup.algorithms.items()}
-        self.behaviours = _choose_behaviours(offered, policy, epsilon, self.policies)
+        self.behaviours = choose_behaviours(lineup, policy, epsilon)
         with globals_preserved():  # Keras draws its initializers' seeds from them.
             self._networks = networks = LocalNetworks(lineup.build)
         for group, layout in networks.layouts.items():
             networks.load(group, layout.join(checkpoint.named(group, "weights")))
         networks.set_filters(lineup.filters.split(lineup.filters.join(checkpoint.filters)))
-        self._outputs = {
+        self.outputs = {
             name: networks.trace(partial(algorithm.policy, networks.of(name)[0]))
             for name, algorithm in lineup.algorithms.items()
         }
@@ -42,25 +44,26 @@ class Player:
         self, policy: str, observations: Observations, state: Named, rng: np.random.Generator
     ) -> tuple[np.ndarray, Named]:
         """The actions, and the next recurrent state."""
-        outputs = self._outputs[policy](observations, state)
+        outputs = self.outputs[policy](observations, state)
         if not all(np.isfinite(output).all() for output in outputs.values()):
             raise RunError("the network's output is NaN or infinite for this observation.")
         actions = choose_actions(outputs, self.behaviours[policy], rng)
         return actions, {name: outputs[name] for name in state}
 
 
-def _choose_behaviours(
-    offered: dict[str, list[Behaviour]], kind: str | None, epsilon: float | None, policies: Policies
+def choose_behaviours(
+    lineup: "Lineup", kind: str | None, epsilon: float | None
 ) -> dict[str, Behaviour]:
     chosen = {}
-    for name, behaviours in offered.items():
+    for name, algorithm in lineup.algorithms.items():
+        behaviours = algorithm.evaluation_behaviours()
         kinds = [behaviour.policy for behaviour in behaviours]
         if kind is not None and kind not in kinds:
             hint = "" if kind in POLICIES else did_you_mean(str(kind), POLICIES)
             raise InputError(
                 f"this agent's policy can be {' or '.join(kinds)}, not {kind!r}.{hint}"
             )
-        if epsilon and not policies[name].bounded_actions.all():
+        if epsilon and not algorithm.spaces.bounded_actions.all():
             raise InputError(
                 "epsilon must be 0: there is no uniform choice among unbounded actions."
             )

@@ -16,6 +16,7 @@ from asyncrl.envs.factory import Context, local_source, make_batch
 from asyncrl.envs.names import AtariGame
 from asyncrl.envs.policies import SOLE, check_same
 from asyncrl.envs.portable.seeding import globals_preserved, seed_globals
+from asyncrl.envs.scoring import info_means
 from asyncrl.evaluation import screens
 from asyncrl.evaluation.options import DEFAULT_STEP_LIMIT, Options
 from asyncrl.evaluation.player import Player
@@ -37,6 +38,8 @@ class Evaluation:
     """Whether the window was closed before the last episode ended."""
     policy_returns: dict[str, list[float]] = field(default_factory=dict)
     """If there are several policies, each one's in the episodes that it took part in."""
+    info_means: dict[str, float] = field(default_factory=dict)
+    """Of each number in the episodes' last `info`."""
 
     @property
     def mean(self) -> float:
@@ -48,7 +51,11 @@ class Evaluation:
 
 
 def play(
-    path: Path, checkpoint: Checkpoint, options: Options, say: Callable[[str], None]
+    path: Path,
+    checkpoint: Checkpoint,
+    options: Options,
+    say: Callable[[str], None],
+    on_step: Callable[[], None] = lambda: None,
 ) -> Evaluation:
     checkpoint = with_network(checkpoint, options.network)
     settings, named = _env_settings(checkpoint, options)
@@ -62,7 +69,7 @@ def play(
     live = options.render and screens.has_display()
     video = options.video or (path.with_suffix(".mp4") if options.render and not live else None)
     returns, lengths, by_policy = [], [], defaultdict(list)
-    interrupted = False
+    interrupted, infos = False, list[dict[str, float]]()
     with ExitStack() as stack:
         stack.enter_context(globals_preserved())
         seed_globals(options.seed % 2**32)
@@ -83,10 +90,12 @@ def play(
         for number in range(options.episodes):
             seed = np.random.SeedSequence(options.seed, spawn_key=(number,))
             try:
-                scores, length, cut = _episode(env, player, seed, limit, outputs)
+                tallies, length, cut = _episode(env, player, seed, limit, outputs, on_step)
             except screens.WindowClosed:
                 interrupted = True
                 break
+            scores = {name: tally.scores() for name, tally in tallies.items()}
+            infos += [info for tally in tallies.values() for info in tally.infos]
             returns.append(fmean(score for own in scores.values() for score in own))
             lengths.append(length)
             means = {name: fmean(own) for name, own in scores.items() if own and name != SOLE}
@@ -96,7 +105,9 @@ def play(
             note += " (cut off; see --max-episode-steps)" if cut else ""
             say(f"episode {number + 1}: return {returns[-1]:g} in {length:,} steps{note}")
     step = checkpoint.history.steps
-    return Evaluation(returns, lengths, step, video, interrupted, dict(by_policy))
+    return Evaluation(
+        returns, lengths, step, video, interrupted, dict(by_policy), info_means(infos)
+    )
 
 
 def _episode(
@@ -105,8 +116,9 @@ def _episode(
     seed: np.random.SeedSequence,
     limit: int,
     outputs: list[screens.Screen],
-) -> tuple[dict[str, list[float]], int, bool]:
-    """The scores of each policy's agents, its length, and whether `limit` cut it off.
+    on_step: Callable[[], None],
+) -> tuple[dict[str, "_Tally"], int, bool]:
+    """The tally of each policy's agents, its length, and whether `limit` cut it off.
 
     An agent that starts over before the others are done scores only its first time.
     """
@@ -132,16 +144,19 @@ def _episode(
             observations[name] = step.observations
             states[name] = {k: x * ~step.restarted[:, None] for k, x in states[name].items()}
         length, is_over = length + 1, env.is_over(steps)
-    return {name: tally.scores() for name, tally in tallies.items()}, length, not is_over
+        on_step()
+    return tallies, length, not is_over
 
 
 class _Tally:
     def __init__(self, size: int) -> None:
+        self.infos: list[dict[str, float]] = []
         self._scores = np.zeros(size)
         self._has_played, self._has_ended = np.zeros((2, size), bool)
 
     def add(self, step: Step) -> None:
         self._scores += step.rewards * ~self._has_ended
+        self.infos += [x for row, x in (step.figures or {}).items() if not self._has_ended[row]]
         self._has_played |= step.valid
         self._has_ended |= step.terminated | step.truncated
 

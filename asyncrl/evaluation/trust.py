@@ -24,6 +24,15 @@ def check_trust(path: Path, names: Iterable[str], own: Collection[str | None], t
         )
 
 
+def trusted_agent(
+    path: Path, checkpoint: Checkpoint, builder: str | None, trust: bool
+) -> Checkpoint:
+    """For those who build its networks, and no environment."""
+    checkpoint = with_network(checkpoint, builder)
+    check_trust(path, checkpoint.settings.agent_imports(), [builder], trust)
+    return checkpoint
+
+
 def with_network(checkpoint: Checkpoint, builder: str | None) -> Checkpoint:
     """With the network's builder found in another place than when it was trained."""
     if builder is None:

@@ -74,7 +74,7 @@ class Gaussian(keras.layers.Layer):
 
     def __init__(self, bounded: np.ndarray, name: str) -> None:
         super().__init__(name=name)
-        self._bounded = bounded
+        self.bounded = bounded
 
     def build(self, shape: tuple[int, ...]) -> None:
         initializer = keras.initializers.Constant(_FIRST_LOG_STD)
@@ -84,6 +84,6 @@ class Gaussian(keras.layers.Layer):
         # The gradient passes the limits, so that a width that reached one can come back.
         limited = tf.grad_pass_through(lambda x: tf.clip_by_value(x, *_LOG_STD_RANGE))
         return {
-            "mean": tf.where(self._bounded, tf.tanh(mean), mean),
+            "mean": tf.where(self.bounded, tf.tanh(mean), mean),
             "log_std": tf.zeros_like(mean) + limited(tf.convert_to_tensor(self.log_std)),
         }

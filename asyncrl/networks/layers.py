@@ -27,7 +27,7 @@ class NoisyDense(keras.layers.Layer):
     ) -> None:
         super().__init__(name=name)
         self._units = units
-        self._activation = keras.activations.get(activation)
+        self.activation = keras.activations.get(activation)
         self._initializer = initializer
         self._factorised = factorised
 
@@ -46,7 +46,7 @@ class NoisyDense(keras.layers.Layer):
     def call(self, x: Tensor) -> Tensor:
         kernel = self.kernel + self.kernel_sigma * self.kernel_noise
         bias = self.bias + self.bias_sigma * self.bias_noise
-        return self._activation(tf.matmul(x, kernel) + bias)
+        return self.activation(tf.matmul(x, kernel) + bias)
 
     def redraw(self, seed: Tensor, scale: Tensor) -> list[Any]:
         """The operations that set ε to `scale` times the noise of a seed."""

@@ -28,7 +28,7 @@ def variables_of(model: keras.Model) -> list[Tensor]:
 
 
 @contextmanager
-def _in_float32() -> Iterator[None]:
+def in_float32() -> Iterator[None]:
     """The caller's notebook, or its keras.json, may have chosen another precision."""
     previous = keras.config.dtype_policy()
     keras.config.set_dtype_policy("float32")
@@ -52,7 +52,7 @@ class LocalNetworks:
         self.device = seat.device
         self.session = tf.compat.v1.Session(graph=tf.Graph(), config=seat.config())
         self.session.graph.seed = seed
-        with self._scope(), _in_float32():
+        with self._scope(), in_float32():
             self.online = build()
             built = self.session.graph.get_operations()
             copies = build() if target_groups else {}

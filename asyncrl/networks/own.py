@@ -34,7 +34,8 @@ def own_torso(
         model = keras.Model(list(inputs.values()), features, name=_OWN + name)
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
-    _check(model, path)
+    if not tf.executing_eagerly():  # As in an export, long after training has checked it.
+        _check(model, path)
     return model(list(prepared.values()))
 
 

@@ -9,7 +9,7 @@ from gymnasium.spaces import Discrete
 from asyncrl.backend.framework import Tensor, keras, tf
 from asyncrl.envs.parts import Part, centre_and_radius, choices_of
 
-_MOST_DEVIATIONS = 10.0
+MOST_DEVIATIONS = 10.0
 
 
 class Vector(keras.layers.Layer):
@@ -17,21 +17,21 @@ class Vector(keras.layers.Layer):
 
     def __init__(self, part: Part, scale: bool) -> None:
         super().__init__(autocast=False)
-        self._part = part
-        self._scale = scale
+        self.part = part
+        self.scale = scale
 
     def call(self, x: Tensor) -> Tensor:
-        part = self._part
+        part = self.part
         if part.box is None:
             return self._one_hot(x)
         x = tf.reshape(tf.cast(x, tf.float32), [-1, *(part.shape or [1])])
-        if not self._scale:
+        if not self.scale:
             return x
         centre, radius = (np.float32(array) for array in centre_and_radius(part.box))
         return (x - centre) / radius
 
     def _one_hot(self, x: Tensor) -> Tensor:
-        part = self._part
+        part = self.part
         starts, sizes = choices_of(part.space)
         if isinstance(part.space, Discrete):
             return tf.one_hot(x - int(starts[0]), int(sizes[0]))
@@ -55,7 +55,7 @@ class Standardize(keras.layers.Layer):
         self.factor = self.add_weight(shape[1:], "ones", trainable=False, name="factor")
 
     def call(self, x: Tensor) -> Tensor:
-        return tf.clip_by_value((x - self.mean) * self.factor, -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+        return tf.clip_by_value((x - self.mean) * self.factor, -MOST_DEVIATIONS, MOST_DEVIATIONS)
 
     def assignments(self, mean: Tensor, std: Tensor) -> list[Any]:
         pairs = ((self.mean, mean), (self.factor, 1 / std))
@@ -69,16 +69,16 @@ class Image(keras.layers.Layer):
         super().__init__(autocast=False)
         assert part.image_axes is not None and part.box is not None
         others = [axis for axis in range(len(part.shape)) if axis not in part.image_axes]
-        self._order = [0, *(axis + 1 for axis in (*part.image_axes, *others))]
-        self._sides = [part.shape[axis] for axis in part.image_axes]
-        self._channels = math.prod(part.shape[axis] for axis in others)
-        self._largest = largest
+        self.order = [0, *(axis + 1 for axis in (*part.image_axes, *others))]
+        self.sides = [part.shape[axis] for axis in part.image_axes]
+        self.channels = math.prod(part.shape[axis] for axis in others)
+        self.largest = largest
         low, high = float(part.box.low.min()), float(part.box.high.max())
-        self._low, self._range = (low, high - low) if 0 < high - low < 1e6 else (0.0, 1.0)
+        self.low, self.range = (low, high - low) if 0 < high - low < 1e6 else (0.0, 1.0)
 
     def call(self, x: Tensor) -> Tensor:
-        x = tf.reshape(tf.transpose(x, self._order), [-1, *self._sides, self._channels])
-        if max(self._sides) > self._largest:
-            x = tf.image.resize(x, [min(side, self._largest) for side in self._sides], "area")
+        x = tf.reshape(tf.transpose(x, self.order), [-1, *self.sides, self.channels])
+        if max(self.sides) > self.largest:
+            x = tf.image.resize(x, [min(side, self.largest) for side in self.sides], "area")
         x = tf.cast(x, tf.float32)
-        return (x - self._low if self._low else x) * (1 / self._range)
+        return (x - self.low if self.low else x) * (1 / self.range)

@@ -16,6 +16,10 @@ class UniformReplay:
         self._storage = storage
         self._rng = rng
 
+    @property
+    def held(self) -> int:
+        return self._storage.held
+
     def add(self, trajectory: Trajectory, lane: int = 0) -> np.ndarray:
         """Returns the [T * B] slots that it went into."""
         return self._storage.add(trajectory, lane)

@@ -29,6 +29,11 @@ class Storage(ABC):
         """No slot from this one on has been written."""
         return min(int(self._times.max()), self._rows) * self._width
 
+    @property
+    def held(self) -> int:
+        """How many slots have been written."""
+        return int(self._times.clip(max=self._rows).sum()) * self._width // len(self._times)
+
     @abstractmethod
     def read(self, slots: np.ndarray, weights: np.ndarray) -> Any:
         """The batch that starts at these slots, each of which must be one of the `starts`."""

@@ -1,7 +1,11 @@
 """Means and priorities over a trajectory's steps, of which some do not count."""
 
+import math
+
 from asyncrl.backend.framework import Tensor, tf
 from asyncrl.rl.trajectory import Trajectory
+
+_LEAST_VARIANCE = 1e-12
 
 
 def step_weights(batch: Trajectory) -> Tensor:
@@ -17,6 +21,17 @@ def weighted_mean(x: Tensor, weights: Tensor) -> Tensor:
 def standardized(x: Tensor, weights: Tensor) -> Tensor:
     x -= weighted_mean(x, weights)
     return x / (tf.sqrt(weighted_mean(tf.square(x), weights)) + 1e-8)
+
+
+def explained_variance(predictions: Tensor, errors: Tensor, weights: Tensor) -> Tensor:
+    """Of the targets `predictions + errors`: 1 is perfect, and 0 no better than their mean.
+
+    It is -1 at least, and NaN if the targets are all alike.
+    """
+    pair, counted = tf.stack([errors, predictions + errors]), tf.sign(weights)
+    _, variances = tf.nn.weighted_moments(pair, list(range(1, len(pair.shape))), counted[None])
+    left, whole = tf.unstack(variances, 2)
+    return tf.where(whole > _LEAST_VARIANCE, tf.maximum(1 - left / whole, -1.0), math.nan)
 
 
 def sequence_priorities(errors: Tensor, valid: Tensor) -> Tensor:

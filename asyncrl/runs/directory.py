@@ -13,16 +13,31 @@ from pathlib import Path
 from asyncrl.errors import InputError
 from asyncrl.runs.atomic import remove_leftovers, write_atomically
 
-RUNS = Path("runs")
 LATEST = "saved_model.h5"
 BEST = "best_model.h5"
 CONFIG = "config.yaml"
 METRICS = "metrics.jsonl"
-_FILES = (LATEST, BEST, CONFIG, METRICS)
+PROVENANCE = "provenance.jsonl"
+CURVE = "curve.png"
+EVENTS = "events.out.tfevents."
+NUMBERED, VIDEOS = "checkpoints", "videos"
+ANY_NUMBERED = "step-" + "[0-9]" * 12
+SWEEP, SUMMARY = "sweep.json", "summary.csv"
+_FILES = (LATEST, BEST, CONFIG, METRICS, PROVENANCE, CURVE, SWEEP, SUMMARY)
 _LOCK = ".lock"
 _ID = ".run-id"
 _LOCK_PATIENCE = 2.0
 """A watcher holds the lock for an instant, and a killed run's processes for a little longer."""
+
+
+def base() -> Path:
+    """Where runs go that are given no directory, and where a bare file name is looked for."""
+    return Path(os.environ.get("ASYNCRL_RUNS") or "runs")
+
+
+def numbered(step: int) -> str:
+    """The stem of a file of that step. Such names sort as their steps do."""
+    return f"step-{step:012}"
 
 
 def check_unused(directory: Path) -> None:
@@ -39,23 +54,24 @@ def check_unused(directory: Path) -> None:
         raise InputError(f"cannot use {directory}: {error.strerror}.") from None
 
 
-def create(out: Path | None, env: str, algo: str) -> Path:
-    """Make `out`, or else a directory under runs/ with a name that no other run has."""
-    stem = re.sub(r"[^\w.-]+", "_", f"{env[:100]}-{algo}-{time.strftime('%Y%m%d-%H%M%S')}")
+def create(out: Path | None, title: str, runs: Path | None = None) -> Path:
+    """Make `out`, or else a directory under `runs` with a name that no other run has."""
+    runs, safe = runs or base(), re.sub(r"[^\w.-]+", "_", title).lstrip(".-")
+    stem = f"{safe.encode()[:160].decode(errors='ignore')}-{time.strftime('%Y%m%d-%H%M%S')}"
     try:
         if out is not None:
             out.mkdir(parents=True, exist_ok=True)
             return out
-        RUNS.mkdir(exist_ok=True)
+        runs.mkdir(parents=True, exist_ok=True)
         for attempt in itertools.count(1):
-            directory = RUNS / (stem if attempt == 1 else f"{stem}-{attempt}")
+            directory = runs / (stem if attempt == 1 else f"{stem}-{attempt}")
             try:
                 directory.mkdir()
             except FileExistsError:
                 continue
             break
     except OSError as error:
-        raise InputError(f"cannot create {out or RUNS}: {error.strerror}.") from None
+        raise InputError(f"cannot create {out or runs}: {error.strerror}.") from None
     return directory
 
 
@@ -74,6 +90,8 @@ def claim(directory: Path) -> Iterator[None]:
             time.sleep(0.05)
         for name in _FILES:
             remove_leftovers(directory / name)
+        for folder in (NUMBERED, VIDEOS):
+            remove_leftovers(directory / folder / f"{ANY_NUMBERED}.*")
         yield
 
 
@@ -100,6 +118,8 @@ def discard(directory: Path) -> None:
     with suppress(OSError):
         for name in (*_FILES, _LOCK, _ID):
             (directory / name).unlink(missing_ok=True)
+        for events in directory.glob(f"{EVENTS}*.{os.getpid()}"):
+            events.unlink()
         directory.rmdir()
 
 
@@ -112,8 +132,8 @@ def is_training(directory: Path) -> bool:
 
 
 def newest_run() -> Path | None:
-    """The run under runs/ that was started or resumed last."""
-    configs = list(RUNS.glob(f"*/{CONFIG}"))
+    """The run under the `base` that was started or resumed last. It may be one of a sweep."""
+    configs = [*base().glob(f"*/{CONFIG}"), *base().glob(f"*/*/{CONFIG}")]
     return max(configs, key=lambda path: path.stat().st_mtime_ns).parent if configs else None
 
 

@@ -12,6 +12,7 @@ from asyncrl.envs.spaces import Spaces
 from asyncrl.rl.exploration import Behaviour, choose_actions
 from asyncrl.rl.noise import Noise
 from asyncrl.rl.trajectory import Named, Trajectory
+from asyncrl.training.meter import Meter
 
 
 class Mind(NamedTuple):
@@ -25,11 +26,19 @@ class Mind(NamedTuple):
 
 class Actor:
     def __init__(
-        self, envs: EnvBatch, minds: dict[str, Mind], settings: Settings, rng: np.random.Generator
+        self,
+        envs: EnvBatch,
+        seeds: list[int],
+        minds: dict[str, Mind],
+        settings: Settings,
+        rng: np.random.Generator,
+        meter: Meter,
     ) -> None:
+        """The `seeds` are the environments', and `rng` chooses the actions."""
         self._envs = envs
+        self._meter = meter
         self._length = settings.algo.rollout_length
-        first = envs.reset(rng.integers(2**31, size=envs.size).tolist())
+        first = envs.reset(seeds)
         self._tracks = {
             name: _Track(name, spaces, minds[name], first[name], settings, rng)
             for name, spaces in envs.policies.items()
@@ -42,7 +51,10 @@ class Actor:
         episodes: list[Episode] = []
         tracks = self._tracks.items()
         for t in range(self._length):
-            steps = self._envs.step({k: track.choose(t, behaviours[k]) for k, track in tracks})
+            actions = {name: track.choose(t, behaviours[name]) for name, track in tracks}
+            self._meter.lap("act")
+            steps = self._envs.step(actions)
+            self._meter.lap("environment")
             for name, track in tracks:
                 episodes += track.record(t, steps[name])
         return {name: track.trajectory() for name, track in tracks}, episodes

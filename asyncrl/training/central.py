@@ -18,6 +18,7 @@ from asyncrl.training.explorer import Explorer, steps_in
 from asyncrl.training.kit import Kit
 from asyncrl.training.learning import Learner
 from asyncrl.training.local_optimizer import LocalOptimizer
+from asyncrl.training.meter import Meter
 from asyncrl.training.replica import Replica
 from asyncrl.training.reports import Reporter
 
@@ -42,17 +43,17 @@ class CentralActor:
         explorer, room = self._explorer, budget.settings.queue_size
         with closing(self._open_conveyor(store.epoch)) as conveyor:
             waiting = conveyor.size()
-            reporter = Reporter(
-                store.report, str(Task("worker", explorer.number)), explorer.exploration, {}
-            )
+            task, meter = str(Task("worker", explorer.number)), self._kit.meter
+            reporter = Reporter(store.report, task, explorer.exploration, {}, meter)
             replica = Replica(store, self._kit.networks, self._kit.lineup.acting_groups)
             self._kit.filters.exchange(store)
             status = replica.status
             while not budget.holds_workers(status):
                 reporter.report_if_due()
                 if waiting >= room:
-                    waiting = _wait_for_room(conveyor, store, budget, reporter)
+                    waiting = _wait_for_room(conveyor, store, budget, reporter, meter)
                     replica.refresh(0, 0)
+                    meter.lap("push")
                     status = replica.status
                     continue
                 progress = budget.progress(status.steps, status.seconds)
@@ -65,19 +66,21 @@ class CentralActor:
                 else:
                     replica.refresh(*counts)
                     status = replica.status
+                meter.lap("push")
                 reporter.episodes += [(status.steps, *episode) for episode in episodes]
             self._kit.filters.exchange(store)
             reporter.report(resting=True)
 
 
 def _wait_for_room(
-    conveyor: Conveyor, store: ParameterStore, budget: Budget, reporter: Reporter
+    conveyor: Conveyor, store: ParameterStore, budget: Budget, reporter: Reporter, meter: Meter
 ) -> int:
     """Or for the run's end. Returns how many rollouts are in the queue."""
     pause, longest = _PAUSES
     while True:
         time.sleep(pause)
         waiting, pause = conveyor.size(), min(1.5 * pause, longest)
+        meter.lap("wait")
         if waiting < budget.settings.queue_size:
             return waiting
         if pause > 0.1 and budget.holds_workers(store.count(0, 0)):
@@ -108,12 +111,14 @@ class CentralLearner:
                 old.discard()
         self._epoch = store.epoch
         with closing(self._open_conveyor(store.epoch)) as conveyor, conveyor.receiving() as take:
-            reporter = Reporter(store.report, str(LEARNER), None, self._learner.statistics)
+            meter = self._kit.meter
+            reporter = Reporter(store.report, str(LEARNER), None, self._learner.statistics, meter)
             status = self._publish(store, whole=True)
             while not budget.holds_workers(status):
                 learned = self._learn(take(), store, status, budget, reporter)
                 whole = self._is_whole_state_due()
                 status = self._publish(store, whole) if learned or whole else store.count(0, 0)
+                meter.lap("push")
                 reporter.report_if_due()
             self._publish(store, whole=True)
             deadline = time.monotonic() + _DRAIN_SECONDS
@@ -130,6 +135,7 @@ class CentralLearner:
         budget: Budget,
         reporter: Reporter,
     ) -> bool:
+        self._kit.meter.lap("wait")
         if parcel is None:
             return False
         rollouts = [Rollout(Trajectory(*trajectory), *rest) for trajectory, *rest in parcel]

@@ -7,7 +7,7 @@ from typing import Any
 
 from asyncrl.config import resolve
 from asyncrl.config.files import read_config
-from asyncrl.config.layers import SECTIONS, merge, to_layer
+from asyncrl.config.layers import dotted, merge, to_layer
 from asyncrl.config.presets import Layer
 from asyncrl.config.settings import Settings
 from asyncrl.errors import InputError
@@ -67,8 +67,8 @@ def check_same_run(run: Path, saved: Layer, now: Settings) -> None:
 
 
 def _differences(saved: Settings, now: Layer) -> Iterator[tuple[str, Any, Any]]:
-    theirs = _dotted(now)
-    for key, old in _dotted(saved.model_dump()).items():
+    theirs = dotted(now)
+    for key, old in dotted(saved.model_dump()).items():
         if theirs.get(key, old) != old:
             yield key, old, theirs[key]
 
@@ -76,8 +76,3 @@ def _differences(saved: Settings, now: Layer) -> Iterator[tuple[str, Any, Any]]:
 def _without_digests(value: Any) -> str:
     """Those that end the names of a script's things, which change when it runs again."""
     return re.sub(rf"({IN_SCRIPT}\w+)-[0-9a-f]{{8}}", r"\1", repr(value))
-
-
-def _dotted(layer: Layer) -> dict[str, Any]:
-    nested = {f"{name}.{k}": v for name in SECTIONS for k, v in layer.get(name, {}).items()}
-    return nested | {key: value for key, value in layer.items() if key not in SECTIONS}

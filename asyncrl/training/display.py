@@ -10,6 +10,8 @@ class Standing(NamedTuple):
     score: float | None
     workers: int
     seconds_left: float | None
+    evaluated: float | None
+    """The score of the latest evaluation."""
 
 
 class Display(Protocol):

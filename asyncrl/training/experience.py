@@ -17,6 +17,10 @@ from asyncrl.rl.trajectory import Rollout
 
 
 class Experience(Protocol):
+    @property
+    def held(self) -> int | None:
+        """The transitions in its replay, if it has one."""
+
     def batches(self, rollout: Rollout, progress: float) -> Iterator[Any]:
         """Take in a rollout, and give the batches that are now due."""
 
@@ -26,6 +30,8 @@ class Experience(Protocol):
 
 class Fresh:
     """Each rollout is learned from once."""
+
+    held = None
 
     def __init__(self, n_step: int | None, gamma: float) -> None:
         self._n_step = n_step
@@ -56,6 +62,10 @@ class Replayed:
         self._owed = 0.0
         self._slots = np.zeros(0, np.int64)
         self._serials: dict[int, int] = {}
+
+    @property
+    def held(self) -> int:
+        return self._replay.held
 
     def batches(self, rollout: Rollout, progress: float) -> Iterator[Any]:
         self._owed += self._add(rollout)

@@ -16,7 +16,10 @@ from asyncrl.training.kit import Kit
 
 
 class Explorer:
-    def __init__(self, number: int, kit: Kit, envs: EnvBatch) -> None:
+    def __init__(
+        self, number: int, kit: Kit, envs: EnvBatch, env_rng: np.random.Generator | None = None
+    ) -> None:
+        """Without an `env_rng`, the environments' seeds come from the kit's."""
         self.number = number
         self.exploration = kit.lineup.first.behaviour(1.0, number).exploration
         self._kit = kit
@@ -31,7 +34,8 @@ class Explorer:
                 algorithm.records_policy,
             )
             self._errors[name] = kit.networks.trace(partial(self._build_errors, name))
-        self._actor = Actor(envs, minds, kit.lineup.settings, self._rng)
+        seeds = (env_rng or self._rng).integers(2**31, size=envs.size).tolist()
+        self._actor = Actor(envs, seeds, minds, kit.lineup.settings, self._rng, kit.meter)
         # Not from `rng`: a worker that restarts at the same step would draw the same.
         self._serial = secrets.randbits(52)
 
@@ -55,6 +59,7 @@ class Explorer:
             priorities = self._priorities(name, trajectory) if replay.actor_priorities else None
             origin = (self.number, self._serial, version, noise)
             rollouts.append(Rollout(trajectory, name, *origin, priorities))
+        self._kit.meter.lap("act")
         return rollouts, episodes
 
     def _priorities(self, policy: str, trajectory: Trajectory) -> np.ndarray:

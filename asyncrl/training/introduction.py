@@ -10,7 +10,7 @@ from asyncrl.training.plan import Plan
 _SUSPICIOUS_RANGE = 200
 
 
-def introduce(run: Path, plan: Plan, display: Display) -> None:
+def introduce(run: Path | None, plan: Plan, display: Display) -> None:
     settings = plan.settings
     for line in plan.problem.description:
         display.note(line)
@@ -30,7 +30,9 @@ def introduce(run: Path, plan: Plan, display: Display) -> None:
     )
     for host, tasks in plan.placement.workers_by_host().items():
         display.note(f"On {host.name}: {tasks[0]}" + (f" to {tasks[-1]}" if tasks[1:] else ""))
-    display.note(f"Run directory: {run}")
+    if (every := settings.evaluation.every) is not None:
+        display.note(f"Evaluating on {settings.evaluation.episodes} episode(s) every {every:g} s")
+    display.note("Nothing is saved." if run is None else f"Run directory: {run}")
     if plan.restored is not None and replay:
         display.note("The replay is not saved, so it refills in each task that starts anew.")
     for name in [

@@ -8,6 +8,7 @@ from asyncrl.algorithms.lineup import Lineup
 from asyncrl.networks.local import LocalNetworks
 from asyncrl.training.experience import Experience, make_experience
 from asyncrl.training.filtering import Filters
+from asyncrl.training.meter import Meter
 
 
 class Kit(NamedTuple):
@@ -17,6 +18,7 @@ class Kit(NamedTuple):
     rng: np.random.Generator
     frame_stack: int
     """How many consecutive frames an observation's first axis holds; 1 if it is no stack."""
+    meter: Meter
 
     def new_experience(self) -> dict[str, Experience]:
         """Of each policy."""
@@ -29,4 +31,4 @@ class Kit(NamedTuple):
 def make_kit(
     lineup: Lineup, networks: LocalNetworks, rng: np.random.Generator, frame_stack: int
 ) -> Kit:
-    return Kit(lineup, networks, Filters(lineup, networks), rng, frame_stack)
+    return Kit(lineup, networks, Filters(lineup, networks), rng, frame_stack, Meter())

@@ -1,6 +1,8 @@
 """A whole run, from a request to its end, in a process that is there for nothing else."""
 
-from contextlib import ExitStack
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from asyncrl.backend.process import preload_tensorflow
@@ -8,11 +10,16 @@ from asyncrl.config.files import to_yaml
 from asyncrl.config.settings import Settings
 from asyncrl.distributed import exposure
 from asyncrl.errors import InputError, RunError
+from asyncrl.results.pictures import draw_scores
 from asyncrl.runs import directory
 from asyncrl.runs.atomic import write_atomically
+from asyncrl.runs.checkpoint import read_checkpoint
+from asyncrl.runs.metrics import read_rows
+from asyncrl.runs.provenance import Origin, record_start
 from asyncrl.training.budget import Budget
 from asyncrl.training.display import Display
 from asyncrl.training.introduction import introduce
+from asyncrl.training.listener import Listener
 from asyncrl.training.placement import Placement, place
 from asyncrl.training.plan import Plan, make_plan
 from asyncrl.training.request import Request, Run
@@ -29,7 +36,9 @@ def settings_as_yaml(request: Request) -> str:
     return to_yaml(make_plan(request, place(request), StopSignals()).settings.model_dump())
 
 
-def launch(request: Request, display: Display) -> tuple[Run, Settings] | None:
+def launch(
+    request: Request, display: Display, listener: Listener | None = None
+) -> tuple[Run, Settings] | None:
     """A cluster's task that is not the master has no run to return."""
     signals, placement = StopSignals(), place(request)
     if placement.cluster and placement.is_master and not (request.out or request.resume):
@@ -59,11 +68,18 @@ def launch(request: Request, display: Display) -> tuple[Run, Settings] | None:
             return outcome_of(found, start, limit), settings
         elsewhere = [host for host in placement.hosts if not host.is_here]
         check_hosts(elsewhere, plan.assignment, placement.open_ports, signals)
-        run = found or directory.create(request.out, settings.env.name, settings.algo.name)
-        if found is None:
+        run, run_id = found, uuid.uuid4().hex
+        if found is None and not request.no_save:
+            title = request.origin.name or f"{settings.env.name[:100]}-{settings.algo.name}"
+            run = directory.create(request.out, title, request.runs_dir)
             stack.enter_context(directory.claim(run))
             directory.check_unused(run)  # Another run may have got there in the meantime.
-        return _train(run, plan, device, display, signals, new=found is None), settings
+        if run is not None:
+            run_id = stack.enter_context(_keeping(run, plan, request.origin, display, not found))
+        introduce(run, plan, display)
+        if found and not (plan.restored or plan.donor):
+            display.note("The run had no checkpoint yet, so it starts from new weights.")
+        return _train(run, run_id, plan, device, display, signals, listener or Listener()), settings
 
 
 def _take_address(placement: Placement, stack: ExitStack) -> str | None:
@@ -88,29 +104,14 @@ def _warn_of_ports(placement: Placement, device: str | None, display: Display) -
         )
 
 
-def _train(
-    run: Path, plan: Plan, device: str | None, display: Display, signals: StopSignals, new: bool
-) -> Run:
-    master = None
+@contextmanager
+def _keeping(run: Path, plan: Plan, origin: Origin, display: Display, new: bool) -> Iterator[str]:
+    """The run directory's first and last files. Gives the run's id."""
     try:
-        run_id = _prepare(run, plan, new)
-        introduce(run, plan, display)
-        if not (new or plan.restored or plan.donor):
-            display.note("The run had no checkpoint yet, so it starts from new weights.")
-        _warn_of_ports(plan.placement, device, display)
-        with muster(plan, device, display, signals) as crew:
-            # Only now, because importing TensorFlow takes seconds and bad input should not.
-            from asyncrl.training.custody import Custody
-            from asyncrl.training.master import Master
-
-            signals.raise_if_received()
-            custody = Custody(crew.cluster, run_id, plan.settings.wait_timeout)
-            with custody.until_the_end(crew.tasks, signals):
-                master = Master(plan, run, custody, crew, display)
-                return master.train(signals)
+        yield _prepare(run, plan, origin, new)
     except (InputError, RunError):
         # There is nothing to keep, and the same command should work once the fault is mended.
-        if new and not (master and master.has_trained):
+        if new and not _has_trained(run):
             directory.discard(run)
         raise
     except Interrupted:
@@ -118,6 +119,39 @@ def _train(
         if new and plan.donor and not (run / directory.LATEST).exists():
             directory.discard(run)
         raise
+    finally:
+        draw_scores([run], run, display.warn)
+
+
+def _train(
+    run: Path | None,
+    run_id: str,
+    plan: Plan,
+    device: str | None,
+    display: Display,
+    signals: StopSignals,
+    listener: Listener,
+) -> Run:
+    _warn_of_ports(plan.placement, device, display)
+    with muster(plan, device, display, signals) as crew:
+        # Only now, because importing TensorFlow takes seconds and bad input should not.
+        from asyncrl.training.custody import Custody
+        from asyncrl.training.master import Master
+
+        signals.raise_if_received()
+        custody = Custody(crew.cluster, run_id, plan.settings.wait_timeout)
+        with custody.until_the_end(crew.tasks, signals):
+            master = Master(plan, run, custody, crew, display, listener)
+            stopped_by = master.train(signals)
+        return master.conclude(stopped_by, signals)
+
+
+def _has_trained(run: Path) -> bool:
+    """By whatever got onto the disk."""
+    with suppress(InputError):
+        if read_checkpoint(run / directory.LATEST).history.steps:
+            return True
+    return any(row.get("step") for row in read_rows(run / directory.METRICS))
 
 
 def _send_home(plan: Plan, run: Path, display: Display) -> None:
@@ -134,6 +168,12 @@ def _send_home(plan: Plan, run: Path, display: Display) -> None:
 
 def _check_directories(request: Request) -> None:
     run = request.resume
+    if request.no_save and (run or request.out or request.runs_dir):
+        raise InputError(
+            "--no-save has no directory, so it takes no --out, --runs-dir or --resume."
+        )
+    if request.runs_dir and (run or request.out):
+        raise InputError("--runs-dir is for a run that is given no directory of its own.")
     if run is None:
         return
     if request.init_from is not None:
@@ -144,11 +184,12 @@ def _check_directories(request: Request) -> None:
         raise InputError(f"{run} is not a run directory: it has no {directory.LATEST}.")
 
 
-def _prepare(run: Path, plan: Plan, new: bool) -> str:
+def _prepare(run: Path, plan: Plan, origin: Origin, new: bool) -> str:
     """Returns the run's id."""
     try:
         run_id = directory.run_id(run, new)
         write_atomically(run / directory.CONFIG, to_yaml(plan.settings.model_dump()).encode())
+        record_start(run, origin, plan.settings, plan.start.steps)
     except OSError as error:
         raise InputError(f"cannot write in {run}: {error.strerror}.") from None
     return run_id

@@ -11,7 +11,7 @@ from asyncrl.backend.framework import Tensor, tf
 from asyncrl.envs.policies import qualified
 from asyncrl.errors import RunError
 from asyncrl.networks.local import variables_of
-from asyncrl.rl.trajectory import Rollout
+from asyncrl.rl.trajectory import Rollout, Trajectory, Transitions
 from asyncrl.training.experience import Experience
 from asyncrl.training.kit import Kit
 
@@ -42,15 +42,30 @@ class Learner:
 
     def updates(self, rollouts: list[Rollout], progress: float) -> Iterator[Update]:
         """Each update that is due, from the weights as they are when it is asked for."""
-        networks, rng = self._kit.networks, self._kit.rng
+        networks, rng, meter = self._kit.networks, self._kit.rng, self._kit.meter
         for rollout in rollouts:
             factor = self._kit.filters.reward_factor(rollout.policy)
-            for batch in self._experience[rollout.policy].batches(rollout, progress):
+            experience = self._experience[rollout.policy]
+            has_replay = experience.held is not None
+            for batch in experience.batches(rollout, progress):
                 fresh = batch is rollout.trajectory
+                if has_replay:
+                    meter.replayed += 0 if fresh else self._transitions_in(batch)
+                    meter.lap("replay")
                 if networks.is_noisy:  # With the noise that acted, a new trajectory is on-policy.
                     networks.set_noise(rollout.noise if fresh else int(rng.integers(2**62)))
                 scaled = batch if factor == 1 else batch.scaled(factor)
                 yield from self._learn(rollout.policy, scaled, fresh, progress)
+            if has_replay:
+                meter.added += int(rollout.trajectory.valid.sum())
+                meter.replay_sizes[rollout.policy] = experience.held or 0
+                meter.lap("replay")
+
+    def _transitions_in(self, batch: Trajectory | Transitions) -> int:
+        is_sequences = isinstance(batch, Trajectory)
+        return len(batch.weights) * (
+            self._kit.lineup.settings.algo.rollout_length if is_sequences else 1
+        )
 
     def _learn(self, policy: str, batch: Any, fresh: bool, progress: float) -> Iterator[Update]:
         algorithm = self._kit.lineup.algorithms[policy]
@@ -69,6 +84,7 @@ class Learner:
             if group != algorithm.value_group:
                 results[f"{group}_gradient_norm"] = results.pop("gradient_norm")
             self.statistics |= {qualified(policy, name): x for name, x in results.items()}
+            self._kit.meter.lap("gradient")
             yield Update(qualified(policy, group), gradient, rate)
 
     def _trace(self, policy: str, group: str | None, fresh: bool) -> Traced:

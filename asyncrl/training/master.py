@@ -3,6 +3,7 @@
 import signal
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +14,23 @@ from asyncrl.distributed.remote import Unreachable
 from asyncrl.distributed.state import SharedState
 from asyncrl.errors import RunError
 from asyncrl.networks.local import LocalNetworks
+from asyncrl.runs.checkpoint import Checkpoint
+from asyncrl.runs.metrics import Row
 from asyncrl.training import snapshots
 from asyncrl.training.budget import Budget
 from asyncrl.training.clock import TrainingClock
 from asyncrl.training.custody import Custody, Superseded
 from asyncrl.training.display import Display, Standing
 from asyncrl.training.epochs import Epochs
+from asyncrl.training.exams import Exams
+from asyncrl.training.gauges import Gauges
+from asyncrl.training.listener import Listener
 from asyncrl.training.plan import Plan
-from asyncrl.training.records import Records
+from asyncrl.training.records import Records, score_to_beat
+from asyncrl.training.reports import Report, episodes_in
 from asyncrl.training.request import Run
 from asyncrl.training.roster import Roster
-from asyncrl.training.saving import SaveFailed
+from asyncrl.training.saving import SaveFailed, Saver
 from asyncrl.training.scoreboard import WINDOW, Scoreboard, mean, outcome_of
 from asyncrl.training.signals import StopSignals
 from asyncrl.training.stores import Stores
@@ -34,6 +41,9 @@ from asyncrl.training.watchdog import Watchdog
 _TICK_SECONDS = 0.2
 _BEST_SECONDS = 0.5
 _METRICS_SECONDS = 2.0
+_FIRST_ROW_SECONDS = 0.5
+"""Rows come more often at first, so that a short run has a curve too."""
+_CALLBACK = "callback"
 _WIND_DOWN_SECONDS = 3.0
 """How long the workers get to finish their rollouts before the last save."""
 _OWN_TASKS_START_QUIETLY = 20.0
@@ -41,7 +51,13 @@ _OWN_TASKS_START_QUIETLY = 20.0
 
 class Master:
     def __init__(
-        self, plan: Plan, run: Path, custody: Custody, crew: Crew, display: Display
+        self,
+        plan: Plan,
+        run: Path | None,
+        custody: Custody,
+        crew: Crew,
+        display: Display,
+        listener: Listener,
     ) -> None:
         self._plan = plan
         self._settings = settings = plan.settings
@@ -49,35 +65,52 @@ class Master:
         self._custody = custody
         self._crew = crew
         self._display = display
+        self._listener = listener
         self._budget = Budget(settings, plan.start)
         self._roster = Roster(display, settings.hang_timeout, greet=plan.placement.distributed)
-        self._scores = Scoreboard(plan.start)
+        self._scores, self._gauges = Scoreboard(plan.start), Gauges()
         self._clock = TrainingClock(plan.start.seconds, plan.start.steps)
         self._has_begun = False
         self._steps = plan.start.steps
         """The furthest that the run is known to have come since it was last restored."""
-        self.has_trained = False
 
         keras.utils.set_random_seed(settings.seed % 2**32)
         self._lineup = Lineup(settings, plan.problem.policies)
         self._networks = LocalNetworks(self._lineup.build)
         stores = Stores(crew.cluster, self._lineup, self._networks)
         self._epochs = Epochs(custody, stores, plan.assignment)
-        self._records = Records(run, plan, self._lineup, self._networks, display)
+        saver, record = Saver(run, display, listener), score_to_beat(run, settings, display)
+        self._records = Records(saver, record, plan, self._lineup, self._networks)
+        self._exams: Exams | None = None
+        if crew.examiner is not None:
+            self._exams = Exams(crew.examiner, self._lineup, run, self._records, display)
 
-    def train(self, signals: StopSignals) -> Run:
-        """Oversee the run to its end. Whatever ends it, what can be saved is saved first."""
+    def train(self, signals: StopSignals) -> str:
+        """Oversee the run to its end, and say what ended it. What can be saved is saved first."""
         while self._take_charge(signals):
             try:
-                return self._outcome(self._train_to_an_end(signals))
+                return self._train_to_an_end(signals)
             except Unreachable as error:
                 self._display.warn(f"lost contact with {self._custody.blame(error)}.")
         assert signals.received is not None
         self._records.fill_in_best()
-        return self._outcome(signal.Signals(signals.received).name)
+        return signal.Signals(signals.received).name
 
-    def _outcome(self, stopped_by: str) -> Run:
-        return outcome_of(self._run, self._records.latest.history, stopped_by)
+    def conclude(self, stopped_by: str, signals: StopSignals) -> Run:
+        """The last evaluation needs no other task, so they need not wait for it."""
+        latest = self._records.latest
+        if self._exams is not None and stopped_by != _CALLBACK:
+            self._exams.conclude(
+                None if stopped_by == "stop_at_return" else latest,
+                lambda figures: self._records.saver.log(self._row | figures),
+                signals,
+            )
+        run = outcome_of(self._run, latest.history, stopped_by)
+        return replace(run, eval_return_mean=self._evaluated)
+
+    @property
+    def _evaluated(self) -> float | None:
+        return None if self._exams is None else self._exams.score
 
     # Getting the run onto the parameter servers: at the start, and after each fault.
 
@@ -104,7 +137,7 @@ class Master:
     def _salvage(self, state: SharedState, reports: list[Any]) -> None:
         """Live state goes through a checkpoint too, so there is one way to fill the servers."""
         if state.steps >= self._records.latest.history.steps:
-            self._scores.add(reports)
+            self._hear(reports)
             self._records.save_latest(state, self._latest_scores(), last_chance=False)
             self._salvaged = True
 
@@ -125,7 +158,7 @@ class Master:
             loss = f" At least {lost:,} steps after it were lost." if lost else ""
             self._display.note(f"Resuming at step {step:,}.{loss}")
         self._has_begun, self._steps = True, step
-        self._scores = Scoreboard(history)
+        self._scores, self._gauges = Scoreboard(history), Gauges()
         self._clock = TrainingClock(history.seconds, step)
 
     # While the servers hold it.
@@ -169,9 +202,10 @@ class Master:
             if now - saved_at > max(0.0, self._settings.save_every - 2 * _TICK_SECONDS):
                 saved_at = now
                 self._save_latest()
-            if now - logged_at >= _METRICS_SECONDS:
+            played = self._exams and self._exams.tend(now, self._checkpoint)
+            if played or now - logged_at >= min(_FIRST_ROW_SECONDS + now / 10, _METRICS_SECONDS):
                 logged_at = now
-                self._log()
+                self._log(played or {})
 
     def _exchange(self, stop: bool) -> None:
         """Hear the workers, and give them the time."""
@@ -179,13 +213,18 @@ class Master:
         self._custody.hold(self._steps)
         reports, messages = self._epochs.take_reports(), self._custody.take_messages()
         down += self._crew.hear(messages)
-        self._scores.add(reports)
+        self._hear(reports)
         self._roster.update(reports, [message["task"] for message in messages], down)
         self._clock.tick(self._missing() is None)
         self._status = self._epochs.announce(self._clock.seconds, stop)
         self._steps = self._status.steps
-        self.has_trained |= self._steps > 0
         self._clock.record(self._steps)
+
+    def _hear(self, reports: list[Report]) -> None:
+        self._scores.add(reports)
+        self._gauges.add(reports)
+        if "episode" in self._listener.topics:
+            self._listener.tell("episode", episodes_in(reports))
 
     def _missing(self) -> str | None:
         """Without whom there can be no training."""
@@ -200,8 +239,11 @@ class Master:
         return self._scores.remembered(self._roster.lost)
 
     def _limit_reached(self) -> str | None:
-        scores, status = self._leading_scores(), self._status
-        score = mean(scores) if len(scores) == WINDOW else None
+        if self._listener.wants_stop():
+            return _CALLBACK
+        scores, status, score = self._leading_scores(), self._status, self._evaluated
+        if self._exams is None and len(scores) == WINDOW:
+            score = mean(scores)
         return self._budget.limit_reached(status.steps, status.episodes, status.seconds, score)
 
     def _finish(self) -> None:
@@ -213,25 +255,30 @@ class Master:
         self._save_latest(last_chance=True)
         self._save_if_best()
         self._records.fill_in_best()
-        self._log()
+        self._log({})
         self._show()
 
     def _save_latest(self, last_chance: bool = False) -> None:
         self._records.save_latest(self._epochs.snapshot(), self._latest_scores(), last_chance)
 
+    def _checkpoint(self) -> Checkpoint:
+        return self._records.checkpoint(self._epochs.snapshot(), self._latest_scores())
+
     def _save_if_best(self) -> None:
         """A few lucky first episodes set no record: a score takes a full window."""
+        if self._exams is not None:
+            return
         scores = self._leading_scores()[-self._settings.best_episodes :]
         score = mean(scores) if len(scores) == self._settings.best_episodes else None
         # Without a new episode, the score says nothing about the weights as they are now.
         news, record = self._scores.take_news(self._roster.lost), self._records.best_score
         if score is not None and (record is None or (news and score >= record)):
-            self._records.save_best(self._epochs.snapshot(), self._latest_scores(), score)
+            self._records.save_best(self._checkpoint(), score)
 
-    def _log(self) -> None:
+    def _log(self, played: Row) -> None:
         status, algorithm = self._status, self._lineup.first
         progress = self._budget.progress(status.steps, status.seconds)
-        row = {
+        self._row = {
             "step": status.steps,
             "time": round(status.seconds, 3),
             "episodes": status.episodes,
@@ -240,11 +287,14 @@ class Master:
             "workers": self._roster.alive,
             "learning_rate": algorithm.learning_rate(algorithm.value_group, progress),
             "epsilon": algorithm.behaviour(progress, 0).epsilon,
+            **self._scores.figures(),
+            **self._gauges.take_figures(self._roster.lost),
         }
-        self._records.saver.log(row | self._scores.take_figures())
+        self._records.saver.log(self._row | played)
 
     def _show(self) -> None:
         steps, seconds = self._status.steps, self._status.seconds
         speed, score = self._clock.steps_per_second, mean(self._scores.recent_scores)
         left = self._budget.seconds_left(steps, seconds, speed)
-        self._display.show(Standing(steps, seconds, speed, score, self._roster.alive, left))
+        workers = self._roster.alive
+        self._display.show(Standing(steps, seconds, speed, score, workers, left, self._evaluated))

@@ -95,7 +95,9 @@ def _work(
     networks = LocalNetworks(lineup.build, targets, seat, int(rng.integers(2**31)))
     stores = Stores(site.cluster, lineup, networks)
     kit = make_kit(lineup, networks, rng, assignment.frame_stack)
-    seed_globals(int(rng.integers(2**32)))
+    env_seed = settings.seed if settings.env_seed is None else settings.env_seed
+    env_rng = task_rng(env_seed, task, step, for_envs=True)
+    seed_globals(int(env_rng.integers(2**32)))
 
     def on_progress() -> None:
         pulse.beat()
@@ -107,7 +109,7 @@ def _work(
             role = CentralLearner(kit, stores.open_conveyor)
         else:
             with turns.take(), pulse.limit(BUILDING, settings.stall_timeout), _ending_the_run():
-                context, seed = Context(task.number, settings.workers), int(rng.integers(2**31))
+                context, seed = Context(task.number, settings.workers), int(env_rng.integers(2**31))
                 envs = make_batch(settings.env, settings.envs_per_worker, False, context, seed)
                 watched = Watched(envs, pulse.limit(STEPPING, settings.hang_timeout), on_progress)
                 stack.enter_context(closing(watched))
@@ -115,7 +117,7 @@ def _work(
                     raise RunError(
                         f"environment {settings.env.name}: its copies differ in their spaces."
                     )
-                explorer = Explorer(task.number, kit, watched)
+                explorer = Explorer(task.number, kit, watched, env_rng)
             if settings.central:
                 connect = partial(stores.open_conveyor, guard=member.guard(stores))
                 role = CentralActor(explorer, kit, connect)

@@ -68,6 +68,10 @@ def make_plan(
     settings = resolve.resolve(given, problem.traits, agents_in(problem.policies))
     if settings.env.name == EDITOR and settings.workers * settings.envs_per_worker > 1:
         raise InputError(f"{EDITOR} is one environment, for one worker. Build the scene for more.")
+    if settings.env.name == EDITOR and settings.evaluation.every is not None:
+        raise InputError(f"{EDITOR} is one environment, and --eval-every needs a second.")
+    if request.no_save and (settings.keep_checkpoints or settings.evaluation.video):
+        raise InputError("--no-save writes nothing, so no --keep-checkpoints and no --eval-video.")
     if found is not None and request.resume is None:
         continuation.check_same_run(found, saved, settings)
     if restored is not None:

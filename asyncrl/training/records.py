@@ -1,9 +1,12 @@
 """A run's two checkpoints: the latest, which is also kept in memory, and the best."""
 
+import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from asyncrl.algorithms.lineup import Lineup
+from asyncrl.config.settings import Settings
 from asyncrl.distributed.state import SharedState
 from asyncrl.errors import InputError
 from asyncrl.networks.local import LocalNetworks
@@ -18,10 +21,15 @@ from asyncrl.training.saving import Saver
 
 class Records:
     def __init__(
-        self, run: Path, plan: Plan, lineup: Lineup, networks: LocalNetworks, display: Display
+        self,
+        saver: Saver,
+        best_score: float | None,
+        plan: Plan,
+        lineup: Lineup,
+        networks: LocalNetworks,
     ) -> None:
-        self.saver = Saver(run, display)
-        self.best_score = _score_of(run / BEST, display)
+        self.saver = saver
+        self.best_score = best_score
         self._plan = plan
         self._networks = networks
         self._filters = lineup.filters
@@ -33,11 +41,12 @@ class Records:
             self.save_latest(snapshots.initial_state(lineup, networks), {}, True)
 
     def save_latest(self, state: SharedState, scores: dict[str, Any], last_chance: bool) -> None:
-        self.latest = self._checkpoint(state, scores, None)
+        self.latest = self.checkpoint(state, scores)
         self.saver.save_latest(self.latest, last_chance)
 
-    def save_best(self, state: SharedState, scores: dict[str, Any], score: float | None) -> None:
-        if self.saver.save_best(self._checkpoint(state, scores, score)):
+    def save_best(self, checkpoint: Checkpoint, score: float) -> None:
+        history = checkpoint.history.model_copy(update={"best_score": score})
+        if self.saver.save_best(replace(checkpoint, history=history)):
             self.best_score = score
 
     def fill_in_best(self) -> None:
@@ -45,9 +54,7 @@ class Records:
         if self.best_score is None:
             self.saver.save_best(self.latest)
 
-    def _checkpoint(
-        self, state: SharedState, scores: dict[str, Any], best: float | None
-    ) -> Checkpoint:
+    def checkpoint(self, state: SharedState, scores: dict[str, Any]) -> Checkpoint:
         plan = self._plan
         history = History(
             steps=state.steps,
@@ -56,7 +63,6 @@ class Records:
             target_step=state.target_step,
             seconds=state.seconds,
             progress=Budget(plan.settings, plan.start).progress(state.steps, state.seconds),
-            best_score=best,
             **scores,
         )
         arrays = snapshots.named_arrays(state, self._networks.layouts)
@@ -64,10 +70,17 @@ class Records:
         return Checkpoint(plan.settings, plan.problem.policies, history, arrays, filters)
 
 
-def _score_of(best: Path, display: Display) -> float | None:
-    """The record to beat. It is kept in the best checkpoint, which may be newer than the latest."""
+def score_to_beat(run: Path | None, settings: Settings, display: Display) -> float | None:
+    """It is kept in the best checkpoint, which may be newer than the latest.
+
+    Training's scores and an evaluation's do not compare, so any of the one beats the other.
+    """
     try:
-        return read_checkpoint(best).history.best_score if best.exists() else None
+        if run is None or not (run / BEST).exists():
+            return None
+        best = read_checkpoint(run / BEST)
     except InputError as error:
         display.warn(f"{error} It will be replaced.")
         return None
+    is_alike = (best.settings.evaluation.every is None) == (settings.evaluation.every is None)
+    return best.history.best_score if is_alike else -math.inf

@@ -4,7 +4,12 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any, TypedDict
 
+from asyncrl.training.meter import Meter
+
 _REPORT_SECONDS = 0.25
+
+Ended = tuple[int, float, int, str, dict[str, float]]
+"""The run's step count at the end of an episode, and then the fields of that `Episode`."""
 
 
 class Report(TypedDict):
@@ -13,12 +18,26 @@ class Report(TypedDict):
     task: str
     exploration: float | None
     """How much a worker explores in the end."""
-    episodes: list[tuple[int, float, int, str]]
-    """The run's step count at the end of each, its raw score, its length and its policy."""
+    episodes: list[Ended]
     staleness: list[int]
     statistics: dict[str, float]
+    seconds: dict[str, float]
+    """By activity."""
+    replay: tuple[int, int, int] | None
+    """The transitions that it holds, has added and has replayed."""
     resting: bool
     """Whether it has stopped training, for now or for good."""
+
+
+def episodes_in(reports: list[Report]) -> list[dict[str, Any]]:
+    """As a callback gets them."""
+    keys = ("step", "return", "length", "policy", "info")
+    episodes: list[dict[str, Any]] = [
+        {**dict(zip(keys, episode, strict=True)), "worker": int(report["task"].partition(":")[2])}
+        for report in reports
+        for episode in report["episodes"]
+    ]
+    return sorted(episodes, key=lambda episode: episode["step"])
 
 
 class Reporter:
@@ -28,19 +47,23 @@ class Reporter:
         task: str,
         exploration: float | None,
         statistics: Mapping[str, Any],
+        meter: Meter,
     ) -> None:
         """`statistics` is looked at anew for each report."""
-        self.episodes: list[tuple[int, float, int, str]] = []
+        self.episodes: list[Ended] = []
         self.staleness: list[int] = []
         self._send = send
         self._task = task
         self._exploration = exploration
         self._statistics = statistics
+        self._meter = meter
+        meter.restart()
         self.report()
 
     def report_if_due(self) -> None:
         if time.monotonic() - self._sent_at >= _REPORT_SECONDS:
             self.report()
+            self._meter.lap("report")
 
     def report(self, resting: bool = False) -> None:
         self._send(
@@ -50,6 +73,8 @@ class Reporter:
                 episodes=self.episodes,
                 staleness=self.staleness,
                 statistics={name: float(value) for name, value in self._statistics.items()},
+                seconds=self._meter.take_seconds(),
+                replay=self._meter.take_replay(),
                 resting=resting,
             )
         )

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from asyncrl.errors import RunError
 from asyncrl.runs import directory, metrics
 from asyncrl.runs.checkpoint import Checkpoint, write_checkpoint
+from asyncrl.runs.events import Events
 from asyncrl.training.display import Display
+from asyncrl.training.listener import Listener
 
 _SAVE_ATTEMPTS = 3
 
@@ -15,31 +16,50 @@ _SAVE_ATTEMPTS = 3
 class Saver:
     """A full disk costs a warning at first, since space may be freed while the run goes on."""
 
-    def __init__(self, run: Path, display: Display) -> None:
+    def __init__(self, run: Path | None, display: Display, listener: Listener) -> None:
+        """With no `run`, nothing is written, and nothing fails."""
         self._run = run
         self._display = display
+        self._listener = listener
+        self._events = Events()
         self._failing: dict[str, int] = {}
 
     def save_latest(self, checkpoint: Checkpoint, last_chance: bool = False) -> None:
-        error = self._write(directory.LATEST, lambda path: write_checkpoint(path, checkpoint))
+        error = self._save(directory.LATEST, checkpoint)
         if error and (last_chance or self._failing[directory.LATEST] >= _SAVE_ATTEMPTS):
-            intact = (self._run / directory.LATEST).exists()
+            intact = self._run and (self._run / directory.LATEST).exists()
             raise SaveFailed(error + (" The last good checkpoint is whole." if intact else ""))
+        if checkpoint.settings.keep_checkpoints and checkpoint.history.steps:
+            self._write(directory.NUMBERED, lambda folder: _save_numbered(folder, checkpoint))
 
     def save_best(self, checkpoint: Checkpoint) -> bool:
-        return not self._write(directory.BEST, lambda path: write_checkpoint(path, checkpoint))
+        return not self._save(directory.BEST, checkpoint)
 
-    def log(self, row: dict[str, Any]) -> None:
+    def log(self, row: metrics.Row) -> None:
+        row = metrics.finite(row)
         self._write(directory.METRICS, lambda path: metrics.append_row(path, row))
+        self._write(f"{directory.EVENTS}*", lambda path: self._events.write(path.parent, row))
+        self._listener.tell("metrics", [row])
 
     def rewind(self, step: int) -> int:
         """Set aside the metrics past a restored step. Returns the furthest step in them."""
+        self._events.rewind(step)
         try:
-            return metrics.rewind(self._run / directory.METRICS, step)
+            return metrics.rewind(self._run / directory.METRICS, step) if self._run else step
         except OSError as error:
             raise SaveFailed(f"cannot write in {self._run}: {error.strerror}.") from None
 
+    def _save(self, name: str, checkpoint: Checkpoint) -> str | None:
+        def write(path: Path) -> None:
+            write_checkpoint(path, checkpoint)
+            saved = {"path": path, "step": checkpoint.history.steps, "best": name == directory.BEST}
+            self._listener.tell("checkpoint", [saved])
+
+        return self._write(name, write)
+
     def _write(self, name: str, write: Callable[[Path], None]) -> str | None:
+        if self._run is None:
+            return None
         try:
             write(self._run / name)
         except OSError as error:
@@ -54,3 +74,13 @@ class Saver:
 
 class SaveFailed(RunError):
     """The latest checkpoint could not be written."""
+
+
+def _save_numbered(folder: Path, checkpoint: Checkpoint) -> None:
+    """Those of later steps stay: the user has gone back from them, and they are the user's."""
+    path = folder / f"{directory.numbered(checkpoint.history.steps)}.h5"
+    folder.mkdir(exist_ok=True)
+    write_checkpoint(path, checkpoint)
+    earlier = sorted(x for x in folder.glob(f"{directory.ANY_NUMBERED}.h5") if x.name <= path.name)
+    for old in earlier[: -checkpoint.settings.keep_checkpoints]:
+        old.unlink()

@@ -1,4 +1,4 @@
-"""What the master makes of the workers' reports."""
+"""What the master makes of the workers' episodes."""
 
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable
@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from asyncrl.envs.policies import SOLE, qualified
+from asyncrl.envs.scoring import info_means
 from asyncrl.runs.checkpoint import History
 from asyncrl.training.reports import Report
 from asyncrl.training.request import Run
@@ -25,8 +26,7 @@ class Scoreboard:
         self._restored = start.leading_scores
         self._exploration: dict[str, float] = {}
         self._levels_with_news: set[float] = set()
-        self._staleness: list[int] = []
-        self._statistics: dict[str, list[float]] = defaultdict(list)
+        self._infos: deque[dict[str, float]] = deque(maxlen=WINDOW)
 
     def add(self, reports: Iterable[Report]) -> None:
         episodes = []
@@ -34,14 +34,12 @@ class Scoreboard:
             if (exploration := report["exploration"]) is not None:
                 self._exploration[report["task"]] = exploration
                 episodes += [(*episode, exploration) for episode in report["episodes"]]
-            self._staleness += report["staleness"]
-            for name, value in report["statistics"].items():
-                self._statistics[name].append(value)
-        for _, score, length, policy, exploration in sorted(episodes, key=lambda x: x[0]):
+        for _, score, length, policy, info, exploration in sorted(episodes, key=lambda x: x[0]):
             if policy != SOLE:
                 self._by_policy[policy].append(score)
             self.recent_scores.append(score)
             self._lengths.append(length)
+            self._infos.append(info)
             self._by_exploration[exploration].append(score)
             self._levels_with_news.add(exploration)
 
@@ -71,25 +69,20 @@ class Scoreboard:
         levels = [level for worker, level in self._exploration.items() if worker not in lost]
         return min(levels or self._exploration.values(), default=0.0)
 
-    def take_figures(self) -> dict[str, float | None]:
-        """Means over the latest episodes, and over the updates since the last call."""
-        figures = {
+    def figures(self) -> dict[str, float | None]:
+        """Means over the latest episodes."""
+        return {
             "return_mean": mean(self.recent_scores),
             **{qualified(name, "return_mean"): x for name, x in self.policy_means().items()},
             "length_mean": mean(self._lengths),
-            "staleness": mean(self._staleness),
-            "staleness_max": max(self._staleness, default=None),
-            **{name: mean(values) for name, values in self._statistics.items()},
+            **{f"info/{k}": x for k, x in info_means(self._infos).items()},
         }
-        self._staleness.clear()
-        self._statistics.clear()
-        return figures
 
 
 def mean(values: Collection[float]) -> float | None:
     return fmean(values) if values else None
 
 
-def outcome_of(run: Path, saved: History, stopped_by: str) -> Run:
+def outcome_of(run: Path | None, saved: History, stopped_by: str) -> Run:
     score, each = mean(saved.recent_scores), Scoreboard(saved).policy_means()
     return Run(run, saved.steps, saved.episodes, score, stopped_by, each)

@@ -12,9 +12,9 @@ from asyncrl.training.replica import Replica
 from asyncrl.training.reports import Reporter
 
 
-def task_rng(seed: int, task: Task, first_step: int) -> np.random.Generator:
+def task_rng(seed: int, task: Task, first_step: int, for_envs: bool = False) -> np.random.Generator:
     """A stream that no other task, seed or stretch of the run shares."""
-    key = (int(task.job == "learner"), task.number, first_step)
+    key = (2 if for_envs else int(task.job == "learner"), task.number, first_step)
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 
 
@@ -27,7 +27,8 @@ class Worker:
     def train(self, store: ParameterStore, budget: Budget) -> None:
         """Act, learn and report until a limit is met, or the master says stop or is gone."""
         task, exploration = str(Task("worker", self._explorer.number)), self._explorer.exploration
-        reporter = Reporter(store.report, task, exploration, self._learner.statistics)
+        statistics, meter = self._learner.statistics, self._kit.meter
+        reporter = Reporter(store.report, task, exploration, statistics, meter)
         networks, period = self._kit.networks, self._kit.lineup.first.target_sync_steps
         replica = Replica(store, networks, list(networks.online), period)
         self._kit.filters.exchange(store)
@@ -40,16 +41,19 @@ class Worker:
     def _iterate(
         self, store: ParameterStore, replica: Replica, budget: Budget, reporter: Reporter
     ) -> None:
-        status = replica.status
+        status, lap = replica.status, self._kit.meter.lap
         progress = budget.progress(status.steps, status.seconds)
         rollouts, episodes = self._explorer.unroll(status.steps, status.updates, progress)
         self._kit.filters.exchange_if_due(store)
+        lap("push")
         uncounted = (steps_in(rollouts), len(episodes))
         for group, gradient, rate in self._learner.updates(rollouts, progress):
             assert gradient is not None
             reporter.staleness.append(replica.push(group, gradient, rate, *uncounted))
             uncounted = (0, 0)
+            lap("push")
         if uncounted[0]:
             replica.refresh(*uncounted)
         replica.follow_soft_targets()
+        lap("push")
         reporter.episodes += [(replica.status.steps, *episode) for episode in episodes]

@@ -10,10 +10,10 @@ from asyncrl.config.files import parse_yaml
 from tests.support.in_process import TOYS, Rig
 
 
-@pytest.mark.parametrize("command", ["train", "evaluate"])
+@pytest.mark.parametrize("command", ["train", "evaluate", "plot", "export"])
 def test_help_imports_nothing_heavy(shell, command):
     result = shell.run(f"python -X importtime -m asyncrl.cli.{command} --help")
-    assert "--seed S" in result.out
+    assert "--version" in result.out
     imported = {line.rpartition("|")[2].strip() for line in result.err.splitlines()}
     assert "argparse" in imported
     assert not imported & {"tensorflow", "numpy", "gymnasium"}
@@ -33,6 +33,10 @@ def test_help_imports_nothing_heavy(shell, command):
         ("train --config missing.yaml", "missing.yaml"),
         ("train --resume nowhere", "not a run directory"),
         ("train --env CartPole --out /dev/null/run", "/dev/null/run"),
+        ("train --env CartPole --grid algo=a3c,ppo --set algo.clip=0.1", "algo=a3c: algo.clip"),
+        ("train --env CartPole --no-save --out run", "--no-save has no directory"),
+        ("plot nowhere --out x.png", "there is no nowhere"),
+        ("export x.h5 --out x.onnx", "no checkpoint"),
         ("eval", "FILE"),
         ("eval saved_model.h5", "no checkpoint"),
         ("eval /dev/zero", "not a file"),

@@ -7,8 +7,8 @@ from asyncrl.runs.atomic import replacing
 
 def test_default_names_are_distinct_and_stay_under_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    made = [directory.create(None, "ALE/../my env:Pong-v5", "a3c") for _ in range(3)]
-    assert sorted(made) == sorted(directory.RUNS.iterdir())
+    made = [directory.create(None, "ALE/../my env:Pong-v5-a3c") for _ in range(3)]
+    assert sorted(made) == sorted(directory.base().iterdir())
     assert all(path.name.startswith("ALE_.._my_env_Pong-v5-a3c-2") for path in made)
 
 

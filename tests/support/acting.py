@@ -8,6 +8,7 @@ from asyncrl.config.settings import EnvSettings
 from asyncrl.envs.factory import make_batch
 from asyncrl.envs.policies import SOLE
 from asyncrl.training.acting import Actor, Mind
+from asyncrl.training.meter import Meter
 
 TOYS, OWN = "tests.support.toy_envs", "tests.support.own_envs"
 
@@ -42,4 +43,6 @@ def make_actor(assignments, size, length, policy=None, state=None, noise=None):
     spaces = envs.policies[SOLE]
     flat = {"preferences": np.zeros((size * spaces.width, spaces.action_size))}
     mind = Mind(policy or (lambda *_: flat), state or {}, noise)
-    return SoleActor(envs, {SOLE: mind}, settings, np.random.default_rng(0))
+    rng = np.random.default_rng(0)
+    seeds = rng.integers(2**31, size=size).tolist()
+    return SoleActor(envs, seeds, {SOLE: mind}, settings, rng, Meter())

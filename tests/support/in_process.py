@@ -97,7 +97,7 @@ class Rig:
 
     def differentiate(self, batch):
         """Each group's last gradient by name, and the statistics. Nothing is applied."""
-        experience = SimpleNamespace(batches=lambda *_: [batch], set_priorities=id)
+        experience = SimpleNamespace(batches=lambda *_: [batch], set_priorities=id, held=None)
         learner, gradients = Learner(self.kit(), {SOLE: experience}), {}
         for group, gradient, _ in learner.updates([rollout(batch)], 0.0):
             gradients |= self.networks.layouts[group].split(gradient)

@@ -4,7 +4,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from tests.support.toy_envs import Counter
+from tests.support.toy_envs import Counter, Informative
 
 ACTIONS = {
     "discrete": spaces.Discrete(3, start=-1),
@@ -100,6 +100,11 @@ class Relay(Crowd):
             "early_1": Counter(3, terminate=False, truncate=True, reward=10.0),
             "late_0": Counter(2, reward=100.0),
         }[agent]
+
+
+class InformativeCrowd(Crowd):
+    def make(self, agent):
+        return Informative({"early_0": 1, "early_1": 3, "late_0": 9}[agent])
 
 
 class Mixed(Crowd):

@@ -43,6 +43,48 @@ class Counter(gymnasium.Env):
 gymnasium.register("ToyCounter-v0", Counter)
 
 
+class Informative(Counter):
+    """Its one `info` is reused, and holds more than numbers."""
+
+    def reset(self, **options):
+        self.info = getattr(self, "info", {})
+        self.info.clear()
+        return super().reset(**options)
+
+    def step(self, action):
+        result = super().step(action)
+        self.info |= {"is_success": np.bool_(self.t > 2), "cost": {"fuel": np.array([self.t])}}
+        self.info |= {"word": "3", "lost": np.nan, "huge": 10**400, "path": np.zeros(2)}
+        return *result[:4], self.info
+
+
+class TwoFaced(Counter):
+    """One step, which pays 1 in training, and 100 or 101 in evaluation.
+
+    With `fault`, the first evaluation raises and the second hangs.
+    """
+
+    def __init__(self, run_mode, fault=False):
+        super().__init__(length=1)
+        self.is_exam, self.fault = run_mode == "eval", fault
+        self.has_stepped = False
+
+    def step(self, action):
+        self.reward = 100.0 + action if self.is_exam else 1.0
+        if self.is_exam and self.fault and not Path("failed").exists():
+            if not Path("raised").exists():
+                Path("raised").touch()
+                raise ZeroDivisionError("the exam blew up")
+            if self.has_stepped:
+                Path("failed").touch()
+                ctypes.PyDLL(None).sleep(600)
+            self.has_stepped = True
+        return super().step(action)
+
+    def render(self):
+        return np.zeros((16, 16, 3), np.uint8)
+
+
 class SmoothCounter(Counter):
     action_space = spaces.Box(-1, 1, (1,))
 

@@ -1,15 +1,15 @@
+import pytest
+
 from asyncrl.envs.policies import SOLE
 from asyncrl.runs.checkpoint import History
 from asyncrl.training.scoreboard import Scoreboard
 
 
-def report(worker, exploration, *episodes, staleness=(), policy=SOLE):
+def report(worker, exploration, *episodes, info=None):
     return {
         "task": f"worker:{worker}",
         "exploration": exploration,
-        "episodes": [(*episode, policy) for episode in episodes],
-        "staleness": list(staleness),
-        "statistics": {},
+        "episodes": [(*episode, SOLE, info or {}) for episode in episodes],
     }
 
 
@@ -23,10 +23,16 @@ def test_the_least_exploring_worker_that_is_alive_leads():
 def test_the_mean_is_of_the_last_hundred_episodes_in_the_order_that_they_ended():
     board = Scoreboard(History(recent_scores=[-999.0]))
     late = [(100 + step, 2.0, 4) for step in range(100)]
-    board.add([report(0, 0, *late, staleness=[1, 2]), report(1, 0, (50, -999.0, 1))])
-    figures = {"return_mean": 2, "length_mean": 4, "staleness": 1.5, "staleness_max": 2}
-    assert board.take_figures() == figures
-    assert board.take_figures()["staleness"] is None
+    board.add([report(0, 0, *late), report(1, 0, (50, -999.0, 1))])
+    assert board.figures() == {"return_mean": 2, "length_mean": 4}
+
+
+def test_a_figure_of_the_info_is_averaged_over_the_episodes_that_have_it():
+    board = Scoreboard(History())
+    for info in ({"is_success": 1.0, "fuel": 6.0}, {"is_success": 0.0}, {"is_success": 0.0}, {}):
+        board.add([report(0, 0, (1, 0.0, 1), info=info)])
+    assert board.figures()["info/is_success"] == pytest.approx(1 / 3)
+    assert board.figures()["info/fuel"] == 6
 
 
 def test_only_a_leading_episode_is_news():

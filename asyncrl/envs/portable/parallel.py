@@ -53,7 +53,7 @@ class ParallelScene(Scene):
                     truncated.get(agent) or agent in observations
                 )
                 endings[name] = self._sight(agent, observations, infos) if is_cut else None
-        return Turn(seen, paid, endings, not seen)
+        return Turn(seen, paid, endings, not seen, {k: infos.get(self._agents[k]) for k in actions})
 
     def render(self) -> Any:
         return draw(self._env, getattr(self._env, "unwrapped", None))

@@ -6,6 +6,7 @@ import copy
 from abc import abstractmethod
 from typing import Any, NamedTuple
 
+from asyncrl.envs.portable.figures import figures_in
 from asyncrl.envs.portable.recipe import Recipe
 from asyncrl.envs.portable.simulation import Simulation
 
@@ -21,6 +22,8 @@ class Turn(NamedTuple):
     """None for those who terminated, and the last that was seen by those who were cut off."""
     is_over: bool
     """Whether the episode of the whole scene has ended."""
+    infos: dict[str, Any]
+    """Of those who acted. `step` keeps only the figures, of those whose episode has ended."""
 
 
 class Scene(Simulation):
@@ -49,10 +52,10 @@ class Scene(Simulation):
             turn = turn._replace(rewards={k: x + earlier[k] for k, x in turn.rewards.items()})
         self._steps = 0 if turn.is_over else self._steps + 1
         if turn.seen and self._steps != self.recipe.step_limit:
-            return turn
+            return turn._replace(infos={k: figures_in(turn.infos.get(k)) for k in turn.endings})
         cut = {agent: turn.seen[agent] for agent in action if agent not in turn.endings}
         # Before the reset, which may write into the same arrays.
         endings = copy.deepcopy({**cut, **turn.endings})
-        return Turn(
-            self.reset(None) if self.recipe.starts_anew else {}, turn.rewards, endings, True
-        )
+        figures = {agent: figures_in(turn.infos.get(agent)) for agent in endings}
+        seen = self.reset(None) if self.recipe.starts_anew else {}
+        return Turn(seen, turn.rewards, endings, True, figures)

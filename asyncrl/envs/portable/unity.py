@@ -77,7 +77,7 @@ class UnityScene(Scene):
                 self._starters -= endings.keys()
                 is_over = not self._starters
                 self._starters = self._starters or set(self._seen)
-                return Turn(dict(self._seen), rewards, endings, is_over and bool(actions))
+                return Turn(dict(self._seen), rewards, endings, is_over and bool(actions), {})
         raise broken(self.recipe.name, f"{min(awaited, default='every agent')} has gone silent")
 
     def render(self) -> Any:

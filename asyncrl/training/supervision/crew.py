@@ -6,6 +6,7 @@ from typing import Any
 from asyncrl.distributed.cluster import Cluster, Task
 from asyncrl.errors import RunError
 from asyncrl.training.display import Display
+from asyncrl.training.supervision.examiner import Examiner
 from asyncrl.training.supervision.keeper import Keeper
 from asyncrl.training.supervision.site import Event
 
@@ -25,8 +26,15 @@ class Narrator:
 
 
 class Crew:
-    def __init__(self, cluster: Cluster, keepers: list[Keeper], display: Display) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        keepers: list[Keeper],
+        display: Display,
+        examiner: Examiner | None = None,
+    ) -> None:
         self.cluster = cluster
+        self.examiner = examiner
         self.tasks = [task for keeper in keepers for task in keeper.tasks]
         self._failure: str | None = None
         self._keepers = keepers

@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -12,9 +12,10 @@ from asyncrl.distributed.addresses import LOOPBACK_DEVICE
 from asyncrl.distributed.cluster import Task, local_cluster
 from asyncrl.training.display import Display
 from asyncrl.training.plan import Plan
-from asyncrl.training.processes import pass_on_suspension
+from asyncrl.training.processes import Child, pass_on_suspension
 from asyncrl.training.signals import StopSignals
 from asyncrl.training.supervision.crew import Crew
+from asyncrl.training.supervision.examiner import Examiner
 from asyncrl.training.supervision.hosts import keep_host
 from asyncrl.training.supervision.keeper import Keeper, close_all
 from asyncrl.training.supervision.site import Site
@@ -28,6 +29,11 @@ def muster(
     placement, settings = plan.placement, plan.settings
     tasks, cluster = placement.members_here(settings), placement.cluster
     keepers: list[Keeper] = []
+    examiner = None
+
+    def children() -> list[Child]:
+        return [kept.child for kept in (*keepers, examiner) if kept is not None]
+
     with ExitStack() as stack:
         if cluster is None:
             counts = (placement.ps_tasks, settings.workers, int(settings.central))
@@ -37,7 +43,7 @@ def muster(
         site = Site(cluster, tasks, device, convolutions, wait_timeout, beside_master=True)
         site = replace(site, resources=settings.resources.model_dump())
         stack.callback(close_all, keepers)
-        pass_on_suspension(lambda: [keeper.child for keeper in keepers], signal.SIGTSTP)
+        pass_on_suspension(children, signal.SIGTSTP)
         for host, workers in placement.workers_by_host().items():
             if not host.is_here:
                 there = replace(site, tasks=workers)
@@ -52,7 +58,9 @@ def muster(
             )
         if tasks:
             keepers.append(Keeper.here(site))
-        yield Crew(cluster, keepers, display)
+        if settings.evaluation.every is not None:
+            examiner = stack.enter_context(closing(Examiner(plan.problem.policies)))
+        yield Crew(cluster, keepers, display, examiner)
 
 
 def _rehearse(plan: Plan) -> None:

@@ -1,0 +1,1 @@
+"""Policies that run without asyncrl: Keras, SavedModel and ONNX."""

@@ -1,0 +1,141 @@
+"""The note beside an exported policy: what it takes and gives, and what it leaves to its user."""
+
+import json
+from pathlib import Path
+
+from asyncrl.backend.framework import keras
+from asyncrl.envs import atari
+from asyncrl.envs.portable.simulation import MASK
+from asyncrl.envs.spaces import Spaces
+from asyncrl.exporting.formats import own_layers
+from asyncrl.exporting.standalone import ACTION, NEXT_STATE, STATE, input_names
+from asyncrl.rl.exploration import ILLEGAL
+from asyncrl.runs.checkpoint import Checkpoint
+from asyncrl.version import __version__
+
+_CALLS = {
+    "keras": "import keras\n\nmodel = keras.saving.load_model({path})\noutputs = model(inputs)",
+    "saved-model": (
+        "import tensorflow as tf\n\nmodel = tf.saved_model.load({path})\n"
+        'outputs = model.signatures["serving_default"](**inputs)'
+    ),
+    "onnx": (
+        "import onnxruntime\n\nsession = onnxruntime.InferenceSession({path})\n"
+        "names = [output.name for output in session.get_outputs()]\n"
+        "outputs = dict(zip(names, session.run(names, inputs)))"
+    ),
+}
+
+
+def write_up(checkpoint: Checkpoint, policy: str, model: keras.Model, out: Path, kind: str) -> str:
+    settings, spaces = checkpoint.settings, checkpoint.policies[policy]
+    agents = f" It plays {_code(', '.join(spaces.agents))}." if spaces.agents else ""
+    blank = [
+        f'    "{name}": np.full({(1, *x.shape[1:])}, {int(name == MASK)}, np.{x.dtype}),'
+        for name, x in model.input.items()
+    ]
+    lines = [
+        f"# {_code(out.name)}",
+        "",
+        f"The greedy policy of {_code(settings.algo.name)} on {_code(settings.env.name)} after "
+        f"{checkpoint.history.steps:,} steps, exported by asyncrl {__version__}.{agents}",
+        "Any observation filter, scaling, image resizing and action scaling are inside.",
+        "",
+        *_table("input", model.input, _input_meanings(spaces)),
+        *_table("output", model.output, _output_meanings(spaces)),
+        "## What stays outside",
+        "",
+        *(f"- {line}" for line in _outside(checkpoint, spaces) or ["Nothing."]),
+        "",
+        "## Calling it",
+        "",
+        *_loading_advice(model, kind),
+        "```python",
+        "import numpy as np",
+        "",
+        "inputs = {",
+        *blank,
+        "}",
+        "",
+        _CALLS[kind].format(path=repr(out.name)),
+        f'print(np.asarray(outputs["{ACTION}"])[0])',
+        "```",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _table(
+    title: str, tensors: dict[str, keras.KerasTensor], meanings: dict[str, str]
+) -> list[str]:
+    rows = [f"| {title} | type | shape | meaning |", "|---|---|---|---|"]
+    for name, x in tensors.items():
+        shape = ", ".join(["N", *map(str, x.shape[1:])])
+        meaning = meanings[name].replace("|", "\\|")
+        rows.append(f"| `{name}` | {x.dtype} | [{shape}] | {meaning} |")
+    return [*rows, ""]
+
+
+def _input_meanings(spaces: Spaces) -> dict[str, str]:
+    meanings = {STATE: f"zeros when an episode begins, and then the last `{NEXT_STATE}`"}
+    for part, name in input_names(spaces).items():
+        meanings[name] = f"{_code(part)}, unscaled: {_code(spaces.parts[part].space)}"
+        if part == MASK:
+            meanings[name] = f"the {spaces.mask}'s `{MASK}`, flat: 1 where an option is legal"
+    return meanings
+
+
+def _output_meanings(spaces: Spaces) -> dict[str, str]:
+    illegal = (
+        f"; {ILLEGAL:g} for one that is illegal" if spaces.mask != "none" or spaces.branched else ""
+    )
+    return {
+        ACTION: f"ready for the environment's `step`: {_code(spaces.action)}",
+        "logits": f"of each option, counted from 0{illegal}",
+        "q_values": f"of each option, counted from 0, in scaled rewards{illegal}",
+        NEXT_STATE: "the memory after this step",
+    }
+
+
+def _outside(checkpoint: Checkpoint, spaces: Spaces) -> list[str]:
+    settings, lines = checkpoint.settings, []
+    env = settings.env
+    if env.sticky_actions is not None:
+        lines.append(
+            f"{atari.describe_protocol(env)}. An observation is the last {atari.FRAME_STACK} grey "
+            f"frames of {env.frame_size} × {env.frame_size}, oldest first, each the brighter of "
+            "two screens, as `ale_py.vector_env.AtariVectorEnv` gives it."
+        )
+    if env.kwargs:
+        lines.append(f"The environment's arguments: {_code(json.dumps(env.kwargs))}.")
+    for wrapper in env.wrappers:
+        kwargs = f", with {_code(json.dumps(wrapper.kwargs))}" if wrapper.kwargs else ""
+        lines.append(f"Wrap it in {_code(wrapper.name)}{kwargs}.")
+    if env.action_repeat > 1:
+        lines.append(f"Repeat each action {env.action_repeat} times, or until the episode ends.")
+    if spaces.depth > 1:
+        lines.append(
+            f"Stack the last {spaces.depth} of each observation and mask along its second axis, "
+            "oldest first. An episode's stack starts as copies of its first."
+        )
+    if not spaces.continuous and hasattr(settings.algo, "entropy_weight"):
+        lines.append(
+            "By default asyncrl samples from the softmax of `logits`. Do so too if the greedy "
+            "`action` gets stuck."
+        )
+    if epsilon := getattr(settings.algo, "evaluation_epsilon", 0):
+        lines.append(f"By default asyncrl acts at random with a chance of {epsilon:g}.")
+    return lines
+
+
+def _loading_advice(model: keras.Model, kind: str) -> list[str]:
+    lines = []
+    if kind == "keras" and (own := own_layers(model)):
+        lines.append(f"Give `load_model` your own layers as `custom_objects`: {', '.join(own)}.")
+    if kind == "keras" and '"__lambda__"' in model.to_json():
+        lines.append("It holds a Python lambda, so `load_model` needs `safe_mode=False`.")
+    return [*lines, ""] if lines else []
+
+
+def _code(thing: object) -> str:
+    text = " ".join(str(thing).replace("`", "'").split())
+    return f"`{text if len(text) <= 200 else text[:200] + '…'}`"

@@ -1,0 +1,100 @@
+"""One policy of a checkpoint as one Keras model, from observations to the environment's actions."""
+
+import re
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from asyncrl.algorithms.lineup import make_algorithm
+from asyncrl.backend.framework import Tensor, keras
+from asyncrl.envs.parts import choices_of
+from asyncrl.envs.policies import qualified
+from asyncrl.envs.spaces import Spaces
+from asyncrl.exporting.plain import plainly
+from asyncrl.networks.layout import Layout
+from asyncrl.networks.local import in_float32
+from asyncrl.networks.memory import SUFFIX, memory_widths
+from asyncrl.networks.own import weight_shapes
+from asyncrl.networks.preparation import Standardize
+from asyncrl.rl.moments import mean_and_std
+from asyncrl.runs.checkpoint import Checkpoint
+
+ops = keras.ops
+
+ACTION, STATE, NEXT_STATE = "action", "state", "next_state"
+_SCORES = {"preferences": "logits", "branches": "logits", "q": "q_values"}
+_CRITICS_STATE = f"critic{SUFFIX}"
+
+
+def input_names(spaces: Spaces) -> dict[str, str]:
+    """For each part, a name that every format takes."""
+    names: dict[str, str] = {}
+    for part in spaces.parts:
+        name = re.sub(r"[^a-z0-9]+", "_", part.lower()).strip("_")
+        while name in names.values():
+            name += "_"
+        names[part] = name
+    return names
+
+
+def standalone(checkpoint: Checkpoint, policy: str) -> keras.Model:
+    """It takes and gives dictionaries, and is greedy. What only learning needs is left out."""
+    spaces = checkpoint.policies[policy]
+    with in_float32():
+        trained = _trained(checkpoint, policy)
+        inputs = {
+            name: keras.Input(part.shape, dtype=part.dtype.__name__, name=name)
+            for name, part in zip(input_names(spaces).values(), spaces.parts.values(), strict=True)
+        }
+        states = {
+            name: keras.Input([width], name=name if name == _CRITICS_STATE else STATE)
+            for name, width in sorted(memory_widths(trained).items())
+        }
+        restarts = [keras.Input([None], dtype="bool")] if states else []
+        raw = keras.models.clone_model(
+            trained, [*inputs.values(), *restarts, *states.values()], lambda x: x, plainly
+        ).output
+        outputs = _continuous(raw, spaces) if spaces.continuous else _discrete(raw, spaces)
+        for name in states.keys() - {_CRITICS_STATE}:
+            inputs[STATE], outputs[NEXT_STATE] = states[name], raw[name]
+        return keras.Model(inputs, outputs, name="policy")
+
+
+def _trained(checkpoint: Checkpoint, policy: str) -> keras.Model:
+    algorithm = make_algorithm(checkpoint.settings, checkpoint.policies[policy])
+    model = algorithm.build()[algorithm.policy_group]
+    layout = Layout(weight_shapes(model))
+    stored = checkpoint.named(qualified(policy, algorithm.policy_group), "weights")
+    arrays = layout.split(layout.join(stored)).values()
+    for variable, array in zip(model.trainable_variables, arrays, strict=True):
+        variable.assign(array)
+    for layer in (x for x in model.layers if isinstance(x, Standardize)):
+        sums = checkpoint.filters[f"{policy}/{layer.filter_name}"]
+        layer.assignments(*(np.asarray(x, np.float32) for x in mean_and_std(sums)))
+    return model
+
+
+def _discrete(raw: dict[str, Tensor], spaces: Spaces) -> dict[str, Tensor]:
+    key = next(key for key in _SCORES if key in raw)
+    # Keras's argmax of floats takes their bits apart, which ONNX cannot.
+    is_best = ops.equal(raw[key], ops.max(raw[key], axis=-1, keepdims=True))
+    choices = ops.cast(ops.argmax(ops.cast(is_best, "int32"), axis=-1), "int64")
+    shape = spaces.action.shape or ()
+    action = ops.reshape(choices, (-1, *shape)) + choices_of(spaces.action)[0].reshape(shape or 1)
+    return {ACTION: ops.cast(action, "int64"), _SCORES[key]: raw[key]}
+
+
+def _continuous(raw: dict[str, Tensor], spaces: Spaces) -> dict[str, Tensor]:
+    box = spaces.action
+    assert isinstance(box, Box)
+    mean = raw["mean"] if "mean" in raw else ops.tanh(raw["unsquashed_mean"])
+    largest = np.finfo(np.float32).max
+    centre, radius, low, high = (
+        np.ravel(x).astype(np.float64).clip(-largest, largest).astype(np.float32)
+        for x in (*spaces.action_scale, box.low, box.high)
+    )
+    is_whole = not np.issubdtype(box.dtype, np.floating)
+    action = mean * radius + centre
+    action = ops.minimum(ops.maximum(ops.round(action) if is_whole else action, low), high)
+    action = ops.reshape(action, (-1, *box.shape))
+    return {ACTION: ops.cast(action, "int64") if is_whole else action}

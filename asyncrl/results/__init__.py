@@ -1,0 +1,1 @@
+"""From run directories to curves, pictures and tables. Nothing here imports TensorFlow."""

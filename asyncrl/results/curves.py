@@ -1,0 +1,55 @@
+"""A group's mean curve, with its confidence band."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from asyncrl.results.confidence import mean_and_margin
+from asyncrl.results.grouping import Group
+
+MOST_POINTS = 500
+
+
+class Curve(NamedTuple):
+    env: str
+    label: str
+    metric: str
+    x: np.ndarray
+    mean: np.ndarray
+    margin: np.ndarray
+    runs: np.ndarray
+    """How many of the group's runs reach each point."""
+
+
+def curves_of(groups: list[Group], metrics: list[str], smooth: int = 1) -> list[Curve]:
+    """Each run is interpolated between its own points, and never continued past its ends."""
+    curves = []
+    for metric in metrics:
+        for env, label, logs in groups:
+            runs = [_thinned(x.series[metric], smooth) for x in logs if metric in x.series]
+            if not runs:
+                continue
+            grid = np.unique(np.concatenate([x for x, _ in runs]))
+            if len(grid) > MOST_POINTS:
+                ends = [x[end] for x, _ in runs for end in (0, -1)]
+                grid = np.union1d(np.linspace(grid[0], grid[-1], MOST_POINTS), ends)
+            values = np.array([np.interp(grid, x, y, np.nan, np.nan) for x, y in runs])
+            reached = np.isfinite(values).any(axis=0)
+            curves.append(
+                Curve(env, label, metric, grid[reached], *mean_and_margin(values[:, reached]))
+            )
+    return curves
+
+
+def _thinned(points: np.ndarray, smooth: int) -> tuple[np.ndarray, np.ndarray]:
+    """In the order of x. Points with the same x, or too close to tell apart, become their mean."""
+    x, y = points[np.argsort(points[:, 0], kind="stable")].T
+    if smooth > 1:
+        sums, rows = np.concatenate([[0], np.cumsum(y)]), np.arange(len(y))
+        first, end = (rows - smooth // 2).clip(0), (rows + (smooth + 1) // 2).clip(max=len(y))
+        y = (sums[end] - sums[first]) / (end - first)
+    distinct, bins = np.unique(x, return_inverse=True)
+    if len(distinct) <= MOST_POINTS:
+        return distinct, np.bincount(bins, y) / np.bincount(bins)
+    bins = np.unique(np.round((x - x[0]) / (x[-1] - x[0]) * MOST_POINTS), return_inverse=True)[1]
+    return np.bincount(bins, x) / np.bincount(bins), np.bincount(bins, y) / np.bincount(bins)

@@ -1,0 +1,58 @@
+"""From runs to a picture or a table of their curves."""
+
+import logging
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from asyncrl.errors import InputError, did_you_mean
+from asyncrl.results.curves import Curve, curves_of
+from asyncrl.results.grouping import group_runs
+from asyncrl.results.reading import Log, read_log
+from asyncrl.results.tables import write_curves
+from asyncrl.runs.atomic import replacing
+from asyncrl.runs.directory import CONFIG, CURVE
+
+SCORES = ["return_mean", "eval/return_mean"]
+"""What is drawn by default, of those that are there."""
+_KINDS = ("png", "svg", "pdf", "csv")
+
+
+def kind_of(path: Path) -> str:
+    kind = path.suffix.lower().removeprefix(".")
+    if kind not in _KINDS:
+        raise InputError(f"{path} should end in .png, .svg, .pdf or .csv.")
+    return kind
+
+
+def write(curves: list[Curve], x: str, title: str | None, path: Path) -> None:
+    """Raises `OSError`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as partial, warnings.catch_warnings():
+        if kind_of(path) == "csv":
+            return write_curves(curves, x, partial)
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        logging.getLogger("matplotlib").setLevel(logging.ERROR)  # It tells of its font cache.
+        from asyncrl.results.figure import draw  # Only now: matplotlib takes a while to import.
+
+        return draw(curves, x, title, partial, kind_of(path))
+
+
+def check_metrics(logs: list[Log], names: Sequence[str]) -> None:
+    known = sorted(set().union(*(log.known for log in logs)))
+    if not known:
+        raise InputError("no run has written a row of metrics yet.")
+    for name in names:
+        if name not in known:
+            hint = did_you_mean(name, known) or f" There are: {', '.join(known)}."
+            raise InputError(f"no run has the metric {name!r}.{hint}")
+
+
+def draw_scores(runs: list[Path], folder: Path, warn: Callable[[str], None]) -> None:
+    """Into a run's or a sweep's own directory. Nothing that goes wrong here fails the run."""
+    try:
+        logs = [read_log(run, "step", SCORES) for run in runs if (run / CONFIG).exists()]
+        if curves := curves_of(group_runs(logs), SCORES):
+            write(curves, "step", None, folder / CURVE)
+    except Exception as error:
+        warn(f"cannot draw {folder / CURVE}: {getattr(error, 'strerror', None) or error}")

@@ -1,0 +1,41 @@
+"""A sweep's table: for each setting, how its seeds' runs ended."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from asyncrl.config.grid import SEED, Point, spelt
+from asyncrl.results.confidence import mean_and_margin
+from asyncrl.results.pictures import SCORES
+from asyncrl.runs.directory import METRICS
+from asyncrl.runs.metrics import read_rows
+
+_COSTS = ("step", "time")
+
+
+def summarize(folder: Path, points: list[Point], finished: list[str]) -> list[dict[str, Any]]:
+    """Of the finished runs' last values: means, and for the scores their margins."""
+    groups = defaultdict(list)
+    for point in points:
+        setting = tuple((key, spelt(x)) for key, x in point.values.items() if key != SEED)
+        groups[setting].append(point.name)
+    rows = []
+    for setting, names in groups.items():
+        lasts = [_last_values(folder / name) for name in names if name in finished]
+        row: dict[str, Any] = {**dict(setting), "finished": len(lasts), "runs": len(names)}
+        for metric in (*_COSTS, *SCORES):
+            mean, margin, _ = mean_and_margin(np.array([x.get(metric) for x in lasts], float))
+            row[metric] = float(mean)
+            if metric in SCORES:
+                row[f"{metric}_margin"] = float(margin)
+        rows.append(row)
+    return rows
+
+
+def _last_values(run: Path) -> dict[str, float]:
+    values: dict[str, float] = {}
+    for row in read_rows(run / METRICS):
+        values |= {k: row[k] for k in (*_COSTS, *SCORES) if isinstance(row.get(k), int | float)}
+    return values

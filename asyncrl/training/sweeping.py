@@ -1,0 +1,187 @@
+"""A sweep: the runs of a grid, one after another, each in a process and a directory of its own."""
+
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from asyncrl.backend.process import preload_tensorflow
+from asyncrl.config.files import read_config
+from asyncrl.config.grid import SEED, Grid, Point, points_of
+from asyncrl.config.layers import leaves, merge, to_layer
+from asyncrl.config.settings import Settings
+from asyncrl.errors import InputError, RunError
+from asyncrl.runs import directory
+from asyncrl.runs.atomic import write_atomically
+from asyncrl.runs.checkpoint import read_checkpoint
+from asyncrl.runs.sweep import Sweep, is_sweep, read_sweep, write_sweep
+from asyncrl.training.display import Display
+from asyncrl.training.placement import place
+from asyncrl.training.plan import make_plan
+from asyncrl.training.processes import Child, Ending, pass_on_suspension
+from asyncrl.training.request import Request
+from asyncrl.training.signals import StopSignals
+
+
+class Sweeper:
+    def __init__(self, request: Request, grid: Grid, signals: StopSignals) -> None:
+        """With no `grid`, the request resumes a sweep."""
+        if request.no_save or place(request).cluster is not None:
+            raise InputError("a sweep goes with neither --no-save nor a cluster spec. Try --hosts.")
+        self._request = request
+        self._signals = signals
+        self.folder = request.resume or request.out
+        self.sweep = _begun(request, grid) if request.resume is None else _resumed(request, grid)
+        self.points = points_of(self.sweep.grid)
+
+    def check(self, every_seed: bool = False) -> list[Settings]:
+        """Refuse the whole sweep if one of its runs could not start."""
+        first = self.points[0].values
+        varied = [p for p in self.points if p.values.get(SEED) == first.get(SEED)]
+        seeded = [p for p in self.points if {**p.values, SEED: 0} == {**first, SEED: 0}]
+        checked = []
+        for point in self.points if every_seed else varied + seeded[1:]:
+            request = self._new_run(point, None)
+            try:
+                checked.append(make_plan(request, place(request), self._signals).settings)
+            except InputError as error:
+                raise InputError(f"{point.name}: {error}") from None
+        return checked
+
+    @contextmanager
+    def opened(self) -> Iterator[Path]:
+        """Check it, and be its directory's only writer."""
+        request = self._request
+        with ExitStack() as stack:
+            if self.folder is not None and is_sweep(self.folder):
+                stack.enter_context(directory.claim(self.folder))
+                self.sweep = _continued(self.folder, self.sweep)
+                settings = self.check()
+            else:
+                if self.folder is not None:
+                    directory.check_unused(self.folder)
+                settings = self.check()
+                title = self.sweep.name or f"{settings[0].env.name[:100]}-sweep"
+                self.folder = directory.create(request.out, title, request.runs_dir)
+                stack.enter_context(directory.claim(self.folder))
+                for point in self.points:
+                    directory.check_unused(self.folder / point.name)
+            write_sweep(self.folder, self.sweep)
+            self._convolutions = {each.convolutions for each in settings}
+            yield self.folder
+
+    def train(self, train_one: Callable[[Request], str], display: Display) -> None:
+        """`train_one` says what stopped its run. One that fails does not hold up the others."""
+        assert self.folder is not None
+        for number, point in enumerate(self.points, 1):
+            if point.name in self.sweep.finished or self._signals.received is not None:
+                continue
+            display.note(f"\nRun {number} of {len(self.points)}: {point.name}")
+            if len(self._convolutions) == 1:  # Once for all the runs, where one set-up suits all.
+                preload_tensorflow(*self._convolutions)
+            run = self.folder / point.name
+            request = self._new_run(point, run)
+            if any((run / name).exists() for name in (directory.LATEST, directory.BEST)):
+                request = replace(request, settings={}, out=None, init_from=None, resume=run)
+            elif directory.has_begun(run):
+                directory.discard(run)
+            ending = self._apart(partial(train_one, request))
+            if ending.value in signal.Signals.__members__:
+                self._signals.received = self._signals.received or signal.Signals[ending.value]
+            elif ending.value is not None:
+                self.sweep.finished.append(point.name)
+                write_sweep(self.folder, self.sweep)
+            elif self._signals.received is None:
+                display.warn(f"{point.name} has failed: {ending.error or ending.crash}")
+
+    def keep_best(self) -> str | None:
+        """Copy the best checkpoint of all, if their scores compare. Returns its run's name."""
+        assert self.folder is not None
+        scores, measures = {}, set()
+        for name in (point.name for point in self.points):
+            with suppress(InputError):
+                best = read_checkpoint(self.folder / name / directory.BEST)
+                measures.add((best.settings.env.name, best.settings.evaluation.every is None))
+                scores[name] = (best.history.best_score is not None, best.history.best_score or 0)
+        if len(measures) != 1:
+            return None
+        winner = max(scores, key=scores.__getitem__)
+        try:
+            image = (self.folder / winner / directory.BEST).read_bytes()
+            write_atomically(self.folder / directory.BEST, image)
+        except OSError as error:
+            raise RunError(f"cannot write in {self.folder}: {error.strerror}.") from None
+        return winner
+
+    def _new_run(self, point: Point, out: Path | None) -> Request:
+        sweep = self.sweep
+        return replace(
+            self._request,
+            settings=merge(sweep.settings, point.layer),
+            config=None,
+            out=out,
+            runs_dir=None,
+            resume=None,
+            init_from=None if sweep.init_from is None else Path(sweep.init_from),
+            origin=self._request.origin._replace(name=sweep.name, note=sweep.note),
+        )
+
+    def _apart(self, function: Callable[[], str]) -> Ending:
+        """A master must fork before it uses TensorFlow, so no process can be two runs' master."""
+        child, has_told = Child("asyncrl-master", function), False
+        pass_on_suspension(lambda: [child], signal.SIGTSTP)
+        try:
+            while (ending := child.poll(0.1)) is None:
+                if self._signals.received is not None and not has_told:
+                    child.send_signal(self._signals.received)
+                    has_told = True
+            return ending
+        finally:
+            child.kill()
+
+
+def _begun(request: Request, grid: Grid) -> Sweep:
+    varied = leaves(points_of(grid)[0].layer)
+    for key in varied.keys() & leaves(request.settings).keys():
+        raise InputError(
+            f"{key.removesuffix('.name')} is in the grid, so it takes no single value."
+        )
+    if request.out and request.runs_dir:
+        raise InputError("--runs-dir is for a sweep that is given no --out.")
+    file = to_layer(read_config(request.config)) if request.config else {}
+    return Sweep(
+        settings=merge(file, request.settings),
+        grid=grid,
+        init_from=str(request.init_from.absolute()) if request.init_from else None,
+        name=request.origin.name,
+        note=request.origin.note,
+    )
+
+
+def _resumed(request: Request, grid: Grid) -> Sweep:
+    assert request.resume is not None
+    if grid or request.settings or request.config or request.init_from or request.out:
+        raise InputError(
+            "a sweep resumes as it is. To add seeds or values, give its first command again with "
+            "them and its --out. To change one run, --resume that run's directory."
+        )
+    sweep, (_, name, note) = read_sweep(request.resume), request.origin
+    return sweep.model_copy(update={"name": name or sweep.name, "note": note or sweep.note})
+
+
+def _continued(folder: Path, now: Sweep) -> Sweep:
+    """The grid's values may change, but nothing that the finished runs have depended on."""
+    stored = read_sweep(folder)
+    before, after = (
+        {**leaves(x.settings), "grid": ", ".join(x.grid), "--init-from": x.init_from}
+        for x in (stored, now)
+    )
+    for key in sorted(before.keys() | after.keys()):
+        if before.get(key) != after.get(key):
+            raise InputError(
+                f"{folder} holds a sweep whose {key} is {before.get(key)}, not {after.get(key)}. "
+                "Choose another --out."
+            )
+    return now.model_copy(update={"finished": stored.finished})

@@ -1,0 +1,43 @@
+"""Tune PPO's learning rate and discount with Optuna, which cuts hopeless trials short.
+
+pip install optuna
+python tune.py [TRIALS] [STEPS]
+"""
+
+import sys
+
+import optuna
+
+import asyncrl
+
+TRIALS = int(sys.argv[1]) if sys.argv[1:] else 20
+STEPS = float(sys.argv[2]) if sys.argv[2:] else 100_000
+STAGES = 10
+
+
+def objective(trial):
+    reported = set()
+
+    def on_metrics(row):
+        # Rows come by the clock, and trials must be compared at the same steps.
+        stage = int(STAGES * row["step"] / STEPS)
+        if row["return_mean"] is not None and stage not in reported:
+            reported.add(stage)
+            trial.report(row["return_mean"], stage)
+            if trial.should_prune():
+                raise optuna.TrialPruned  # The run ends, and `train` passes this on.
+
+    settings = {
+        "optimizer.learning_rate": trial.suggest_float("learning_rate", 1e-5, 1e-2, log=True),
+        "algo.gamma": 1 - trial.suggest_float("one_minus_gamma", 1e-3, 0.2, log=True),
+    }
+    run = asyncrl.train(
+        "CartPole", algo="ppo", steps=STEPS, set=settings, no_save=True, on_metrics=on_metrics
+    )
+    return run.return_mean
+
+
+pruner = optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=3)
+study = optuna.create_study(direction="maximize", pruner=pruner)
+study.optimize(objective, TRIALS)
+print(f"Best: {study.best_value:.1f} with {study.best_params}")

@@ -1,0 +1,128 @@
+import numpy as np
+import pytest
+
+import asyncrl
+from asyncrl.envs.portable.simulation import MASK
+from asyncrl.exporting.standalone import input_names
+from asyncrl.runs.checkpoint import write_checkpoint
+from tests.support.acting import OWN, TOYS
+from tests.support.commands import ROOT
+from tests.support.in_process import Rig
+
+BAZAAR = f"env={OWN}:Bazaar env.kwargs.actions"
+FILTERED, MEMORY = "env.normalize_observations=true", "network.lstm=true network.lstm_units=3"
+CASES = {
+    "a3c": f"{BAZAAR}=unbounded {FILTERED} {MEMORY}",
+    "acer": f"{BAZAAR}=discrete env.kwargs.mask=observation network.noisy=factorised",
+    "impala": f"{BAZAAR}=flags env.kwargs.image=true env.frame_size=8 env.frame_stack=2",
+    "ppo": f"{BAZAAR}=bounded network.shared=true {MEMORY}",
+    "dqn": f"{BAZAAR}=several env.kwargs.mask=info {MEMORY}",
+    "apex": "env=CartPole network=tests.support.own_networks:stack",
+    "ddpg": f"env={TOYS}:Aim",
+    "td3": f"env={TOYS}:Homing {FILTERED}",
+    "sac": f"{BAZAAR}=bounded {FILTERED}",
+}
+FORMATS = {"keras": "policy.keras", "saved-model": "policy", "onnx": "policy.onnx"}
+STEPS = 20
+
+
+def save(assignments, path):
+    """With weights and filters that matter, as new ones do not."""
+    checkpoint, rng = (
+        Rig(f"network.hidden=[6] {assignments}").checkpoint(),
+        np.random.default_rng(0),
+    )
+    for roles in checkpoint.arrays.values():
+        for x in roles["weights"].values():
+            x[...] = rng.normal(0, 1.5 / np.sqrt(x[..., 0].size if x.ndim > 1 else 50), x.shape)
+    for sums in checkpoint.filters.values():
+        sums.T[...] = [10, 5, 90]
+    path.parent.mkdir(exist_ok=True)
+    write_checkpoint(path, checkpoint)
+    return checkpoint
+
+
+def play(path, spaces):
+    """The agent's actions on random observations, and those as an exported policy takes them."""
+    agent, rng = (
+        asyncrl.load(path, policy="greedy", epsilon=0, trust=True),
+        np.random.default_rng(1),
+    )
+    spaces.observation.seed(1)
+    seen, actions = {part: [] for part in spaces.parts}, []
+    for _ in range(STEPS):
+        observation, mask = spaces.observation.sample(), None
+        if spaces.mask != "none":
+            mask = np.concatenate([np.arange(n) != rng.integers(n) for n in spaces.branches])
+            observation[MASK] = mask
+        actions.append(agent.act(observation, action_mask=mask if spaces.mask == "info" else None))
+        for name, part in spaces.parts.items():
+            seen[name].append(part.dtype(part.pick(observation)))
+    rows = np.arange(STEPS)
+    rows = np.stack([(rows - 1).clip(0), rows], 1) if spaces.depth == 2 else rows
+    return actions, {name: np.array(seen[part])[rows] for part, name in input_names(spaces).items()}
+
+
+@pytest.mark.parametrize("algos", [list(CASES)[:4], list(CASES)[4:]], ids=" ".join)
+def test_without_asyncrl_each_format_gives_the_agents_actions(shell, algos):
+    wanted = {}
+    for algo in algos:
+        path = shell.folder / algo / "model.h5"
+        [spaces] = save(f"algo={algo} {CASES[algo]}", path).policies.values()
+        wanted[algo], seen = play(path, spaces)
+        np.savez(path.with_name("seen.npz"), **seen)
+        assert len(np.unique(wanted[algo], axis=0)) > 1, algo
+        for kind, name in FORMATS.items():
+            asyncrl.export(path, format=kind, out=path.with_name(name), trust=True)
+    shell.run(["python", ROOT / "tests/support/shipped.py", "."])
+    for algo in algos:
+        for name in FORMATS.values():
+            found = np.load(shell.folder / algo / f"{name}.npy")
+            assert found.shape == np.shape(wanted[algo])
+            np.testing.assert_allclose(found, wanted[algo], 0, 1e-5, err_msg=f"{algo} {name}")
+
+
+def test_own_layers_and_one_of_several_policies(tmp_path):
+    path = tmp_path / "model.h5"
+    save(f"env={OWN}:Mixed env.policies=each network=tests.support.own_networks:joined", path)
+    with pytest.raises(asyncrl.InputError, match="--trust"):
+        asyncrl.export(path, out=tmp_path / "x.keras")
+    with pytest.raises(asyncrl.InputError, match="early_0, early_1, late_0"):
+        asyncrl.export(path, out=tmp_path / "x.keras", trust=True)
+    note = asyncrl.export(path, out=tmp_path / "x.keras", agent="late_0", trust=True).read_text()
+    assert "`custom_objects`: Gain" in note and "| `action` | float32 | [N, 2, 1] |" in note
+
+
+def test_the_note_tells_what_stays_outside(tmp_path):
+    save("env=Breakout env.frame_size=40 algo=dqn", tmp_path / "model.h5")
+    note = asyncrl.export(tmp_path / "model.h5", out=tmp_path / "x.onnx").read_text()
+    for fact in ("| uint8 | [N, 4, 40, 40] |", "frame skip 4", "40 × 40", "a chance of 0.01"):
+        assert fact in note
+
+
+def test_a_policy_that_differs_from_its_agent_is_not_written(tmp_path, monkeypatch):
+    save(f"env={TOYS}:Homing {FILTERED}", tmp_path / "model.h5")
+    monkeypatch.setattr("asyncrl.exporting.plain.MOST_DEVIATIONS", 0.01)
+    with pytest.raises(asyncrl.RunError, match="differs from the agent"):
+        asyncrl.export(tmp_path / "model.h5", out=tmp_path / "x.keras")
+    assert [path.name for path in tmp_path.iterdir()] == ["model.h5"]
+
+
+@pytest.mark.parametrize(
+    ("out", "options", "message"),
+    [
+        ("x", {}, "--format should be"),
+        ("x", {"format": "savedmodel"}, "Did you mean 'saved-model'"),
+        ("model.h5", {"format": "keras"}, "should end in .keras"),
+        ("model.h5", {"format": "saved-model"}, "is a file"),
+        (".", {"format": "saved-model"}, "in use"),
+        ("model.h5/x.onnx", {}, "cannot write"),
+        ("x.onnx", {"agent": "me"}, "several agents"),
+    ],
+)
+def test_bad_input(tmp_path, out, options, message):
+    with pytest.raises(asyncrl.InputError, match=message):
+        stored = ROOT / "tests/fixtures/format-1/dqn-cartpole/best_model.h5"
+        (tmp_path / "model.h5").write_bytes(stored.read_bytes())
+        asyncrl.export(tmp_path / "model.h5", out=tmp_path / out, **options)
+    assert [path.name for path in tmp_path.iterdir()] == ["model.h5"]

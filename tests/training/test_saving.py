@@ -1,0 +1,58 @@
+import math
+from dataclasses import replace
+from unittest.mock import Mock
+
+import pytest
+
+from asyncrl.runs.checkpoint import History, read_checkpoint
+from asyncrl.training.listener import Listener
+from asyncrl.training.records import score_to_beat
+from asyncrl.training.saving import Saver
+from tests.support.boards import scalars
+from tests.support.in_process import Rig, settle
+
+
+def test_the_last_numbered_checkpoints_stay_and_nothing_else_goes(tmp_path):
+    checkpoint = Rig("env=CartPole network.hidden=[] keep_checkpoints=2").checkpoint()
+    saver, folder = Saver(tmp_path, Mock(), Listener()), tmp_path / "checkpoints"
+    folder.mkdir()
+    (folder / "step-1-mine.h5").touch()
+
+    def kept_after(*steps):
+        for step in steps:
+            saver.save_latest(replace(checkpoint, history=History(steps=step)))
+        return [read_checkpoint(x).history.steps for x in sorted(folder.glob("step-0*"))]
+
+    assert kept_after(0, 90) == [90]
+    assert kept_after(100, 1000) == [100, 1000]
+    assert kept_after(110, 120) == [110, 120, 1000]
+    assert (folder / "step-1-mine.h5").exists()
+
+
+def test_tensorboard_forgets_what_a_restore_has_undone(tmp_path):
+    first, second = (Saver(tmp_path, Mock(), Listener()) for _ in range(2))
+    for step in (10, 20, 30):
+        first.log({"step": step, "return_mean": step / 10, "entropy": math.nan})
+    second.rewind(20)
+    second.log({"step": 25, "return_mean": 7.0, "eval/step": 22, "eval/return_mean": 9.0})
+    assert scalars(tmp_path) == {
+        "score/return_mean": [(10, 1), (20, 2), (25, 7)],
+        "eval/return_mean": [(22, 9)],
+    }
+
+
+def test_events_that_cannot_be_written_cost_one_warning_and_go_on_later(tmp_path):
+    display, run = Mock(), tmp_path / "run"
+    saver = Saver(run, display, Listener())
+    for step in (1, 2, 3):
+        if step == 3:
+            run.mkdir()
+        saver.log({"step": step, "workers": 1})
+    assert ["tfevents" in call.args[0] for call in display.warn.call_args_list] == [False, True]
+    assert scalars(run) == {"speed/workers": [(3, 1)]}
+
+
+@pytest.mark.parametrize(("now", "record"), [("", 9), ("evaluation.every=5", -math.inf)])
+def test_a_record_holds_only_against_scores_of_its_kind(tmp_path, now, record):
+    Rig("env=CartPole network.hidden=[]").save(tmp_path / "best_model.h5", best_score=9)
+    assert score_to_beat(tmp_path, settle(f"env=CartPole {now}")[0], Mock()) == record
