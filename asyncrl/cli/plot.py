@@ -61,7 +61,14 @@ def _plot() -> int:
         pictures.kind_of(path)
     x = {"steps": "step"}.get(arguments.x, arguments.x)
     metrics = list(dict.fromkeys(arguments.metric)) or pictures.SCORES
-    logs = [read_log(run, x, metrics) for run in find_runs(arguments.runs)]
+    runs, logs = find_runs(arguments.runs), []
+    for run in runs:
+        try:
+            logs.append(read_log(run, x, metrics))
+        except InputError as error:
+            if len(runs) == 1:
+                raise
+            say(f"warning: {error} That run is left out.", sys.stderr)
     pictures.check_metrics(logs, [x, *arguments.metric])
     groups = group_runs(logs, arguments.group_by)
     curves = curves_of(groups, metrics, arguments.smooth)
@@ -70,6 +77,8 @@ def _plot() -> int:
     for log in logs:
         if not log.series:
             say(f"warning: {log.directory} has nothing to draw, and is left out.", sys.stderr)
+    for metric in sorted({*arguments.metric} - {curve.metric for curve in curves}):
+        say(f"warning: no run has a value of {metric} against {x}.", sys.stderr)
     for env, label, own in groups:
         say(f"{env}, {label}: {sum(bool(log.series) for log in own)} run(s)")
     for path in arguments.out:

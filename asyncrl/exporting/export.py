@@ -1,6 +1,7 @@
 """An export from start to end. Nothing appears until it has been read back and found right."""
 
 import importlib.util
+import re
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -35,11 +36,11 @@ def export_policy(
             draft, note = Path(folder, "policy" + (_SUFFIXES[kind] or "")), Path(folder, "note")
             text, error = _write(checkpoint, policy, kind, draft, out)
             note.write_text(text, "utf-8", "replace")
-            beside = note.replace(out.with_name(f"{out.name}.md"))
             draft.replace(out)
+            note.replace(_note_of(out))
     except OSError as problem:
         raise InputError(f"cannot write {out}: {problem.strerror}.") from None
-    return Exported(beside, error)
+    return Exported(_note_of(out), error)
 
 
 def _write(
@@ -61,11 +62,23 @@ def _write(
     except (OSError, InputError):
         raise
     except Exception as problem:  # Each library has errors of its own.
-        reason = " ".join(str(problem).split())[:300].rstrip(".")
+        reason = _gist(problem)
         raise RunError(f"this network could not be exported as {kind}: {reason}.{advice}") from None
     if not error <= _LARGEST_ERROR:
         raise RunError(f"as {kind} the policy differs from the agent by {error:.2g}.{advice}")
     return write_up(checkpoint, policy, model, out, kind), error
+
+
+def _gist(problem: BaseException) -> str:
+    """Keras wraps the cause in the whole configuration of each layer around it."""
+    while (inner := problem.__cause__ or problem.__context__) is not None:
+        problem = inner
+    text = re.sub(r"\x1b\[\d*m", "", str(problem))
+    return " ".join(text.split())[:300].rstrip(".")
+
+
+def _note_of(out: Path) -> Path:
+    return out.with_name(f"{out.name}.md")
 
 
 def _check_kind(out: Path, kind: str | None) -> str:
@@ -90,6 +103,9 @@ def _check_place(out: Path, kind: str) -> None:
             raise InputError(f"{out} is a directory that is in use. Choose another --out.")
     elif out.exists() and kind == "saved-model":
         raise InputError(f"{out} is a file, and a SavedModel is a directory.")
+    note = _note_of(out)
+    if note.exists() and b"exported by asyncrl" not in note.read_bytes():
+        raise InputError(f"{note} is no note of an earlier export. Choose another --out.")
 
 
 def _policy_of(policies: Policies, agent: str | None) -> str:

@@ -1,5 +1,6 @@
 """Writing a Keras model in each format, and reading it back as a function of named arrays."""
 
+import inspect
 import logging
 import warnings
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from asyncrl.backend.framework import keras, tf
 Function = Callable[[dict[str, np.ndarray]], dict[str, Any]]
 
 _OPSET = 17
+_PARTS = ("activation", "recurrent_activation", "function", "cell", "layer")
 
 
 class Format(NamedTuple):
@@ -20,13 +22,15 @@ class Format(NamedTuple):
     read: Callable[[keras.Model, Path], Function]
 
 
-def own_layers(model: keras.Model) -> dict[str, type]:
-    """The classes of the user's that a Keras file names."""
-    found: dict[str, type] = {}
-    for layer in getattr(model, "layers", []):
-        is_own = not type(layer).__module__.startswith("keras.")
-        found |= {type(layer).__name__: type(layer)} if is_own else own_layers(layer)
-    return found
+def own_objects(layer: Any) -> dict[str, Any]:
+    """The user's classes and functions that a Keras file names, such as layers and activations."""
+    kind = layer if inspect.isfunction(layer) else type(layer)
+    if not kind.__module__.startswith("keras."):
+        return {keras.saving.get_registered_name(kind): kind}
+    held = [getattr(layer, name, None) for name in _PARTS] + list(getattr(layer, "layers", []))
+    held += [x for name, x in getattr(layer, "__dict__", {}).items() if name.endswith("izer")]
+    found = {name: x for part in held if callable(part) for name, x in own_objects(part).items()}
+    return {name: x for name, x in found.items() if name != "<lambda>"}
 
 
 def _as_function(model: keras.Model) -> tuple[Any, list[Any]]:
@@ -45,7 +49,7 @@ def _write_keras(model: keras.Model, path: Path) -> None:
 
 
 def _read_keras(model: keras.Model, path: Path) -> Function:
-    return keras.saving.load_model(path, own_layers(model), safe_mode=False)
+    return keras.saving.load_model(path, own_objects(model), safe_mode=False)
 
 
 def _write_saved_model(model: keras.Model, path: Path) -> None:
@@ -60,10 +64,23 @@ def _read_saved_model(model: keras.Model, path: Path) -> Function:
     return lambda arrays: loaded.signatures["serving_default"](**arrays)
 
 
+class _Erfc:
+    """tf2onnx lacks it, and GELU needs it."""
+
+    @classmethod
+    def version_9(cls, graph: Any, node: Any, **_: Any) -> None:
+        one = graph.make_const(f"{node.name}_one", np.float32(1)).output[0]
+        erf = graph.make_node("Erf", [node.input[0]]).output[0]
+        node.type = "Sub"
+        graph.replace_inputs(node, [one, erf])
+
+
 def _write_onnx(model: keras.Model, path: Path) -> None:
     import tf2onnx
+    from tf2onnx.handler import tf_op
 
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)  # Reading it back finds any fault.
+    tf_op("Erfc")(_Erfc)
     function, specs = _as_function(model)
     graph, _ = tf2onnx.convert.from_function(function, specs, opset=_OPSET)
     path.write_bytes(graph.SerializeToString())

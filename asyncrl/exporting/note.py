@@ -7,14 +7,16 @@ from asyncrl.backend.framework import keras
 from asyncrl.envs import atari
 from asyncrl.envs.portable.simulation import MASK
 from asyncrl.envs.spaces import Spaces
-from asyncrl.exporting.formats import own_layers
+from asyncrl.exporting.formats import own_objects
 from asyncrl.exporting.standalone import ACTION, NEXT_STATE, STATE, input_names
 from asyncrl.rl.exploration import ILLEGAL
 from asyncrl.runs.checkpoint import Checkpoint
 from asyncrl.version import __version__
 
 _CALLS = {
-    "keras": "import keras\n\nmodel = keras.saving.load_model({path})\noutputs = model(inputs)",
+    "keras": (
+        "import keras\n\nmodel = keras.saving.load_model({path}{options})\noutputs = model(inputs)"
+    ),
     "saved-model": (
         "import tensorflow as tf\n\nmodel = tf.saved_model.load({path})\n"
         'outputs = model.signatures["serving_default"](**inputs)'
@@ -49,15 +51,21 @@ def write_up(checkpoint: Checkpoint, policy: str, model: keras.Model, out: Path,
         "",
         "## Calling it",
         "",
-        *_loading_advice(model, kind),
         "```python",
         "import numpy as np",
+        *(
+            f"from {x.__module__} import {x.__name__}"
+            for x in own_objects(model).values()
+            if kind == "keras"
+        ),
         "",
         "inputs = {",
         *blank,
         "}",
         "",
-        _CALLS[kind].format(path=repr(out.name)),
+        _CALLS[kind].format(
+            path=repr(out.name), options=_loading_options(model) if kind == "keras" else ""
+        ),
         f'print(np.asarray(outputs["{ACTION}"])[0])',
         "```",
     ]
@@ -102,8 +110,9 @@ def _outside(checkpoint: Checkpoint, spaces: Spaces) -> list[str]:
     if env.sticky_actions is not None:
         lines.append(
             f"{atari.describe_protocol(env)}. An observation is the last {atari.FRAME_STACK} grey "
-            f"frames of {env.frame_size} × {env.frame_size}, oldest first, each the brighter of "
-            "two screens, as `ale_py.vector_env.AtariVectorEnv` gives it."
+            f"frames of {env.frame_size} × {env.frame_size}, oldest first and blank before the "
+            "game, as `ale_py.vector_env.AtariVectorEnv` gives it with "
+            f"`maxpool={env.frame_skip > 1}`. That also presses FIRE at each reset."
         )
     if env.kwargs:
         lines.append(f"The environment's arguments: {_code(json.dumps(env.kwargs))}.")
@@ -127,13 +136,12 @@ def _outside(checkpoint: Checkpoint, spaces: Spaces) -> list[str]:
     return lines
 
 
-def _loading_advice(model: keras.Model, kind: str) -> list[str]:
-    lines = []
-    if kind == "keras" and (own := own_layers(model)):
-        lines.append(f"Give `load_model` your own layers as `custom_objects`: {', '.join(own)}.")
-    if kind == "keras" and '"__lambda__"' in model.to_json():
-        lines.append("It holds a Python lambda, so `load_model` needs `safe_mode=False`.")
-    return [*lines, ""] if lines else []
+def _loading_options(model: keras.Model) -> str:
+    """For Keras, which needs the user's own objects again."""
+    own = own_objects(model)
+    entries = ", ".join(f"{name!r}: {x.__name__}" for name, x in own.items())
+    options = f", custom_objects={{{entries}}}" if own else ""
+    return options + ", safe_mode=False" * ('"__lambda__"' in model.to_json())
 
 
 def _code(thing: object) -> str:

@@ -74,6 +74,11 @@ def _trained(checkpoint: Checkpoint, policy: str) -> keras.Model:
     return model
 
 
+def _whole(spaces: Spaces) -> str:
+    """The type of an action that is whole numbers."""
+    return np.dtype(spaces.action.dtype).name
+
+
 def _discrete(raw: dict[str, Tensor], spaces: Spaces) -> dict[str, Tensor]:
     key = next(key for key in _SCORES if key in raw)
     # Keras's argmax of floats takes their bits apart, which ONNX cannot.
@@ -81,7 +86,7 @@ def _discrete(raw: dict[str, Tensor], spaces: Spaces) -> dict[str, Tensor]:
     choices = ops.cast(ops.argmax(ops.cast(is_best, "int32"), axis=-1), "int64")
     shape = spaces.action.shape or ()
     action = ops.reshape(choices, (-1, *shape)) + choices_of(spaces.action)[0].reshape(shape or 1)
-    return {ACTION: ops.cast(action, "int64"), _SCORES[key]: raw[key]}
+    return {ACTION: ops.cast(action, _whole(spaces)), _SCORES[key]: raw[key]}
 
 
 def _continuous(raw: dict[str, Tensor], spaces: Spaces) -> dict[str, Tensor]:
@@ -97,4 +102,4 @@ def _continuous(raw: dict[str, Tensor], spaces: Spaces) -> dict[str, Tensor]:
     action = mean * radius + centre
     action = ops.minimum(ops.maximum(ops.round(action) if is_whole else action, low), high)
     action = ops.reshape(action, (-1, *box.shape))
-    return {ACTION: ops.cast(action, "int64") if is_whole else action}
+    return {ACTION: ops.cast(action, _whole(spaces)) if is_whole else action}

@@ -1,6 +1,7 @@
 """Trying an exported policy beside the agent that it came from."""
 
 import copy
+import math
 
 import numpy as np
 
@@ -10,13 +11,14 @@ from asyncrl.evaluation.player import Player
 from asyncrl.exporting.formats import Function
 from asyncrl.exporting.standalone import ACTION, NEXT_STATE, STATE, input_names
 from asyncrl.rl.exploration import Behaviour, choose_actions
+from asyncrl.rl.trajectory import Named
 from asyncrl.runs.checkpoint import Checkpoint
 
 ROWS, STEPS = 4, 3
 
 
 def largest_error(checkpoint: Checkpoint, policy: str, exported: Function, memory: int) -> float:
-    """Over random observations: in actions, or in the scores that choose them. Above 1, relative.
+    """Over random observations: in actions as a share of their bounds, or in their scores.
 
     `memory` is the width of the exported state, or 0.
     """
@@ -31,14 +33,27 @@ def largest_error(checkpoint: Checkpoint, policy: str, exported: Function, memor
         found = exported({**{names[part]: x for part, x in seen.items()}, **carried})
         state = {name: wanted[name] for name in state}
         carried = {name: np.asarray(found[NEXT_STATE]) for name in carried}
-        if spaces.continuous:
-            actions = spaces.to_env_actions(choose_actions(wanted, Behaviour("greedy"), rng))
-            ours, theirs = actions, found[ACTION]
-        else:  # Where two options tie, rounding may pick either.
-            [scores] = found.keys() - {ACTION, NEXT_STATE}
-            ours, theirs = wanted.get("preferences", wanted.get("branches")), found[scores]
-        errors.append(np.max(np.abs(ours - np.asarray(theirs)) / np.maximum(np.abs(ours), 1)))
+        errors.append(_error(spaces, wanted, {k: np.asarray(x) for k, x in found.items()}))
     return float(np.max(errors))
+
+
+def _error(spaces: Spaces, wanted: Named, found: Named) -> float:
+    """Where options tie, rounding may pick either, so an action must fit the export's scores."""
+    if spaces.continuous:
+        centre, radius = spaces.action_scale
+        ours = _greedy(spaces, wanted).astype(np.float64)
+        gaps = np.abs(ours - found[ACTION]) - np.issubdtype(found[ACTION].dtype, np.integer)
+        return float(np.max(gaps.clip(0) / np.maximum(np.abs(ours), np.abs(centre) + radius)))
+    [key] = found.keys() - {ACTION, NEXT_STATE}
+    if not np.array_equal(_greedy(spaces, {"preferences": found[key]}), found[ACTION]):
+        return math.inf
+    ours = wanted["branches" if spaces.branched else "preferences"]
+    return float(np.max(np.abs(ours - found[key]) / np.maximum(np.abs(ours), 1)))
+
+
+def _greedy(spaces: Spaces, outputs: Named) -> np.ndarray:
+    actions = choose_actions(outputs, Behaviour("greedy"), np.random.default_rng(0))
+    return np.asarray(spaces.to_env_actions(actions))
 
 
 def _random_observations(spaces: Spaces, rng: np.random.Generator) -> Observations:
@@ -47,7 +62,8 @@ def _random_observations(spaces: Spaces, rng: np.random.Generator) -> Observatio
         space = copy.deepcopy(part.space)
         space.seed(int(rng.integers(2**31)))
         if name == MASK:
-            batch[name][...] = 1
+            batch[name][...] = rng.random(batch[name].shape) < 0.5
+            batch[name][..., np.cumsum(spaces.branches) - 1] = 1
         else:  # The largest float often stands for no bound.
             samples = np.array([space.sample() for _ in range(ROWS * part.depth)], np.float64)
             samples = np.where(np.abs(samples) < 1e6, samples, 0 if part.box else samples)

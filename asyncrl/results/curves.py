@@ -6,6 +6,7 @@ import numpy as np
 
 from asyncrl.results.confidence import mean_and_margin
 from asyncrl.results.grouping import Group
+from asyncrl.runs.metrics import EVALUATION
 
 MOST_POINTS = 500
 
@@ -19,14 +20,17 @@ class Curve(NamedTuple):
     margin: np.ndarray
     runs: np.ndarray
     """How many of the group's runs reach each point."""
+    smooth: int
+    """Over how many rows each run was averaged."""
 
 
 def curves_of(groups: list[Group], metrics: list[str], smooth: int = 1) -> list[Curve]:
     """Each run is interpolated between its own points, and never continued past its ends."""
     curves = []
     for metric in metrics:
+        rows = 1 if metric.startswith(EVALUATION) else smooth  # Evaluations are far apart.
         for env, label, logs in groups:
-            runs = [_thinned(x.series[metric], smooth) for x in logs if metric in x.series]
+            runs = [_thinned(x.series[metric], rows) for x in logs if metric in x.series]
             if not runs:
                 continue
             grid = np.unique(np.concatenate([x for x, _ in runs]))
@@ -35,9 +39,8 @@ def curves_of(groups: list[Group], metrics: list[str], smooth: int = 1) -> list[
                 grid = np.union1d(np.linspace(grid[0], grid[-1], MOST_POINTS), ends)
             values = np.array([np.interp(grid, x, y, np.nan, np.nan) for x, y in runs])
             reached = np.isfinite(values).any(axis=0)
-            curves.append(
-                Curve(env, label, metric, grid[reached], *mean_and_margin(values[:, reached]))
-            )
+            band = mean_and_margin(values[:, reached])
+            curves.append(Curve(env, label, metric, grid[reached], *band, rows))
     return curves
 
 
@@ -46,8 +49,10 @@ def _thinned(points: np.ndarray, smooth: int) -> tuple[np.ndarray, np.ndarray]:
     x, y = points[np.argsort(points[:, 0], kind="stable")].T
     if smooth > 1:
         sums, rows = np.concatenate([[0], np.cumsum(y)]), np.arange(len(y))
-        first, end = (rows - smooth // 2).clip(0), (rows + (smooth + 1) // 2).clip(max=len(y))
-        y = (sums[end] - sums[first]) / (end - first)
+        reach = np.minimum(rows, rows[::-1]).clip(
+            max=smooth // 2
+        )  # One-sided, it would bias the ends.
+        y = (sums[rows + reach + 1] - sums[rows - reach]) / (2 * reach + 1)
     distinct, bins = np.unique(x, return_inverse=True)
     if len(distinct) <= MOST_POINTS:
         return distinct, np.bincount(bins, y) / np.bincount(bins)

@@ -10,16 +10,17 @@ from asyncrl.errors import InputError, did_you_mean
 from asyncrl.results.reading import Log
 
 _ENV, _ALGO, _NAME = "env.name", "algo.name", "name"
+_SEEDS = ("seed", "env_seed")
 _NO_MATTER = {
-    *("seed", "env_seed", "save_every", "keep_checkpoints", "best_episodes"),
+    *(*_SEEDS, _NAME, "save_every", "keep_checkpoints", "best_episodes"),
     *("stall_timeout", "hang_timeout", "wait_timeout"),
     *("evaluation.every", "evaluation.seed", "evaluation.render", "evaluation.video"),
 }
 _FIRST = (
     *(_ALGO, "network.name", "network.lstm", "network.noisy", "replay.name"),
-    *("repeatable", "topology", "workers", "max_time"),
+    *("repeatable", "topology", "workers"),
 )
-"""A preset derives other settings from these, so they say the most."""
+"""A preset derives other settings from these, which would only lengthen a label."""
 
 
 class Group(NamedTuple):
@@ -28,42 +29,63 @@ class Group(NamedTuple):
     logs: list[Log]
 
 
+class _Run(NamedTuple):
+    log: Log
+    values: dict[str, str]
+
+
 def group_runs(logs: list[Log], keys: Sequence[str] = ()) -> list[Group]:
     """By these `keys` alone, if there are any. No group has two environments."""
-    values = {log.directory: {**leaves(log.settings.model_dump()), _NAME: log.name} for log in logs}
-    known = dict.fromkeys(key for own in values.values() for key in own)
+    runs = [_Run(log, _values(log)) for log in logs]
+    known = dict.fromkeys(key for run in runs for key in run.values)
     keys = [f"{key}.name" if key in SECTIONS else key for key in keys]
     for key in keys:
         if key not in known:
             raise InputError(f"no run has the setting {key!r}.{did_you_mean(key, known)}")
-    deciding = keys or [*_FIRST, *(k for k in known if k not in _NO_MATTER and k != _NAME)]
-
-    def parted(logs: list[Log], key: str) -> dict[str, list[Log]]:
-        parts = defaultdict(list)
-        for log in logs:
-            parts[spelt(values[log.directory].get(key))].append(log)
-        return parts
-
-    def split(logs: list[Log], words: list[str]) -> Iterator[tuple[list[str], list[Log]]]:
-        for key in deciding:
-            if len(parts := parted(logs, key)) > 1:
-                for text, part in parts.items():
-                    yield from split(part, [*words, _word(key, text)])
-                return
-        yield words, logs
-
+    tiers = [keys] if keys else [*([k] for k in _FIRST), [k for k in known if k not in _NO_MATTER]]
+    has_algorithms = not keys and len(_parted(runs, [_ALGO])) > 1
     groups = []
-    for env, own in parted(logs, _ENV).items():
-        found = list(split(own, []))
-        names = [{log.name for log in part} for _, part in found]
-        for (words, part), its_names in zip(found, names, strict=True):
-            is_named = not keys and names.count(its_names) == 1 == len(its_names)
-            name = part[0].name if is_named else None
-            algorithms = ", ".join(parted(part, _ALGO))
-            if len(parted(logs, _ALGO)) > 1 and not keys and algorithms not in words:
-                words = [algorithms, *words]
-            groups.append(Group(env, name or ", ".join(words) or algorithms, part))
+    for (env,), own in _parted(runs, [_ENV]).items():
+        found = list(_split(own, tiers, by_name=not keys))
+        labels = []
+        for words, part in found:
+            algorithms = ", ".join(name for (name,) in _parted(part, [_ALGO]))
+            is_missing = not words or (has_algorithms and algorithms not in words)
+            labels.append(", ".join([algorithms] * is_missing + words))
+        names = [{run.log.name for run in part} for _, part in found]
+        for label, its_names, (_, part) in zip(labels, names, found, strict=True):
+            name = part[0].log.name
+            is_named = len(its_names) == 1 == names.count(its_names) and name not in labels
+            chosen = name if name and is_named and not keys else label
+            groups.append(Group(env, chosen, [run.log for run in part]))
     return groups
+
+
+def _values(log: Log) -> dict[str, str]:
+    settings = leaves(log.settings.model_dump())
+    return {**{key: spelt(x) for key, x in settings.items()}, _NAME: log.name or "unnamed"}
+
+
+def _parted(runs: list[_Run], keys: Sequence[str]) -> dict[tuple[str, ...], list[_Run]]:
+    parts = defaultdict(list)
+    for run in runs:
+        parts[tuple(run.values.get(key, spelt(None)) for key in keys)].append(run)
+    return parts
+
+
+def _split(
+    runs: list[_Run], tiers: list[list[str]], by_name: bool
+) -> Iterator[tuple[list[str], list[_Run]]]:
+    """By the first tier's keys in which they differ, then by the next's. Gives words for each."""
+    if not tiers:
+        # One seed under two names is two experiments, such as before and after a change of code.
+        is_mixed = len(_parted(runs, [*_SEEDS, _NAME])) > len(_parted(runs, _SEEDS))
+        yield from _split(runs, [[_NAME]], False) if by_name and is_mixed else [([], runs)]
+        return
+    differing = [key for key in tiers[0] if len(_parted(runs, [key])) > 1]
+    for texts, part in _parted(runs, differing).items():
+        for words, inner in _split(part, tiers[1:], by_name):
+            yield [*map(_word, differing, texts), *words], inner
 
 
 def _word(key: str, text: str) -> str:

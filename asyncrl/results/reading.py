@@ -16,6 +16,7 @@ from asyncrl.errors import InputError, did_you_mean
 from asyncrl.runs.directory import CONFIG, METRICS
 from asyncrl.runs.metrics import EVALUATION, read_rows
 from asyncrl.runs.provenance import name_of_run
+from asyncrl.runs.sweep import is_sweep
 
 _DEEPEST = 3
 _OWN_AXES = ("step", "time")
@@ -42,10 +43,11 @@ def find_runs(paths: Iterable[Path]) -> list[Path]:
             if not path.exists():
                 hint = did_you_mean(path.name, (other.name for other in path.parent.glob("*")))
                 raise InputError(f"there is no {path}.{hint}")
-            runs = list(_runs_in(path, _DEEPEST) if path.is_dir() else _runs_in(path.parent, 0))
+            is_file = not path.is_dir()
+            runs = list(_runs_in(path.parent, 0) if is_file else _runs_in(path, _DEEPEST))
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}.") from None
-        if not runs:
+        if not runs and not (is_file and is_sweep(path.parent)):  # As in SWEEP/*.
             raise InputError(f"{path} is no run directory, and holds none.")
         found |= {run.resolve(): run for run in runs}
     return list(found.values())

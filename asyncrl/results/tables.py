@@ -16,7 +16,7 @@ def write_csv(path: Path, rows: Iterable[Sequence[Any]]) -> None:
 
 def write_curves(curves: list[Curve], x: str, path: Path) -> None:
     rows: list[Sequence[Any]] = [("env", "group", "metric", x, "mean", "low", "high", "runs")]
-    for env, label, metric, xs, mean, margin, runs in curves:
+    for env, label, metric, xs, mean, margin, runs, _ in curves:
         columns = (column.tolist() for column in (xs, mean, mean - margin, mean + margin, runs))
         rows += [(env, label, metric, *point) for point in zip(*columns, strict=True)]
     write_csv(path, rows)

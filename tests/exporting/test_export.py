@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 
@@ -90,7 +92,16 @@ def test_own_layers_and_one_of_several_policies(tmp_path):
     with pytest.raises(asyncrl.InputError, match="early_0, early_1, late_0"):
         asyncrl.export(path, out=tmp_path / "x.keras", trust=True)
     note = asyncrl.export(path, out=tmp_path / "x.keras", agent="late_0", trust=True).read_text()
-    assert "`custom_objects`: Gain" in note and "| `action` | float32 | [N, 2, 1] |" in note
+    assert "custom_objects={'Gain': Gain}" in note and "| `action` | float32 | [N, 2, 1] |" in note
+
+
+@pytest.mark.parametrize(("activation", "out"), [("gelu", "x.onnx"), ("own", "x.keras")])
+def test_activations_and_wide_whole_actions(tmp_path, activation, out):
+    network = f"network=tests.support.own_networks:activated network.kwargs.name={activation}"
+    save(f"env={OWN}:Watts algo=td3 {network}", tmp_path / "model.h5")
+    note = asyncrl.export(tmp_path / "model.h5", out=tmp_path / out, trust=True).read_text()
+    assert "| `action` | int32 | [N, 8] |" in note
+    assert ("own_networks import doubled" in note) == (activation == "own")
 
 
 def test_the_note_tells_what_stays_outside(tmp_path):
@@ -117,12 +128,13 @@ def test_a_policy_that_differs_from_its_agent_is_not_written(tmp_path, monkeypat
         ("model.h5", {"format": "saved-model"}, "is a file"),
         (".", {"format": "saved-model"}, "in use"),
         ("model.h5/x.onnx", {}, "cannot write"),
+        ("mine", {"format": "saved-model"}, "no note of an earlier export"),
         ("x.onnx", {"agent": "me"}, "several agents"),
     ],
 )
 def test_bad_input(tmp_path, out, options, message):
+    shutil.copy(ROOT / "tests/fixtures/format-1/dqn-cartpole/best_model.h5", tmp_path / "model.h5")
+    (tmp_path / "mine.md").touch()
     with pytest.raises(asyncrl.InputError, match=message):
-        stored = ROOT / "tests/fixtures/format-1/dqn-cartpole/best_model.h5"
-        (tmp_path / "model.h5").write_bytes(stored.read_bytes())
         asyncrl.export(tmp_path / "model.h5", out=tmp_path / out, **options)
-    assert [path.name for path in tmp_path.iterdir()] == ["model.h5"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["mine.md", "model.h5"]

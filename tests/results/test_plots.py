@@ -73,7 +73,7 @@ def test_an_evaluation_stands_where_its_weights_did_and_any_metric_is_an_axis():
 
 def test_smoothing_is_centred():
     run("a", list(enumerate([0, 3, 0, 9])))
-    assert [row[1] for row in numbers("a --smooth 3")] == [1.5, 1, 4, 4.5]
+    assert [row[1] for row in numbers("a --smooth 3")] == [0, 1, 4, 9]
 
 
 def test_a_long_run_is_averaged_down_not_sampled():
@@ -94,6 +94,27 @@ def test_groups_are_named_by_what_sets_them_apart():
     assert labels("named r/a1") == [("'=mine", 1), ("a3c", 1)]
     run("other", [(1, 1)], env="Pong")
     assert [row[0] for row in plot("other r/a1 --group-by algo")] == ["Pong", "CartPole-v1"]
+
+
+def test_a_label_has_every_difference_and_a_seed_under_two_names_is_two_experiments():
+    run("r/a", [(1, 1)], name="ppo", **{"algo.gamma": 0.9, "env.reward_scale": 2})
+    run("r/b", [(1, 1)], name="ppo")
+    wanted = ["env.reward_scale=1.0, algo.gamma=0.99", "env.reward_scale=2.0, algo.gamma=0.9"]
+    assert [label for label, _ in labels("r")] == wanted
+    run("ppo", [(1, 1)], algo="ppo")
+    assert labels("r/b ppo") == [("a3c", 1), ("ppo", 1)]
+    for name, seed in (("before", 1), ("before", 2), ("after", 1), ("later", 3)):
+        run(f"{name}/{seed}", [(1, 1)], name=name, seed=seed)
+    assert labels("before after") == [("after", 1), ("before", 2)]
+    assert labels("before later") == [("a3c", 3)]
+
+
+def test_a_crowded_legend_goes_below_the_panels():
+    for number in range(8):
+        run(f"r/{number}", [(0, 0), (9, number)], name=f"group {number}", steps=1 + number)
+    plot("r --out many.png")
+    plot("r/0 --out one.png")
+    assert Image.open("many.png").height > Image.open("one.png").height + 150
 
 
 def test_each_format_shows_the_users_text_as_it_is():

@@ -125,6 +125,10 @@ class Forgetful(Relay):
         return {agent: observations[agent] for agent in self.agents}, *rest
 
 
+class Watts(Counter):
+    action_space = spaces.Box(-(10**6), 10**6, (8,), np.int32)
+
+
 class Levels(Counter):
     """One step, which pays the number of resets so far."""
 

@@ -22,6 +22,14 @@ def stack(layer="LayerNormalization", **kwargs):
     return keras.Sequential([layers.Dense(3), getattr(layers, layer)(**kwargs)])
 
 
+def doubled(x):
+    return 2 * x
+
+
+def activated(observation, name):
+    return layers.Dense(4, doubled if name == "own" else name)(observation)
+
+
 def penalized(observation):
     return layers.Dense(1, kernel_regularizer=keras.regularizers.L2(0.5), name="lean")(observation)
 
