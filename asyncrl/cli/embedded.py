@@ -10,6 +10,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection, Pipe, wait
@@ -49,16 +50,21 @@ def train_in_subprocess(request: Request, callbacks: Mapping[Topic, Callback]) -
         stack.enter_context(master)
         their_channel.close()
         dispatcher = Dispatcher(channel, callbacks)
+        # In a thread, or a slow callback would hold up every environment that prints.
+        copied = threading.Event()
+        threading.Thread(target=_copy_output, args=(master, copied), daemon=True).start()
         try:
             with suppress(OSError):  # If it could not even start, its output says why.
                 channel.send((request, lent, frozenset(callbacks)))
-            _follow(master, dispatcher)
+            while dispatcher.is_open and (master.poll() is None or channel.poll()):
+                if channel.poll(0.1):
+                    dispatcher.take_one()
         except BaseException:
             master.send_signal(signal.SIGINT)
-            channel.close()
-            dispatcher.is_open = False
-            _follow(master, dispatcher)
             raise
+        finally:
+            channel.close()
+            copied.wait()
         if not dispatcher.outcomes:
             raise RunError(f"the master ended with status {master.wait()}.")
     [outcome] = dispatcher.outcomes
@@ -76,22 +82,23 @@ def _lent_for(request: Request) -> dict[str, bytes]:
     return lend_named_in(text)
 
 
-def _follow(master: "subprocess.Popen[bytes]", dispatcher: Dispatcher) -> None:
+def _copy_output(master: "subprocess.Popen[bytes]", copied: threading.Event) -> None:
     """Until the master has ended: a daemon that an environment started may keep the pipe open."""
     assert master.stdout is not None
-    pipe = master.stdout.fileno()
     decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-    while True:
-        ended = master.poll() is not None
-        ready = wait([pipe, dispatcher.channel] if dispatcher.is_open else [pipe], 0.1)
-        data = os.read(pipe, 1 << 20) if pipe in ready else None
-        if data:
-            with suppress(OSError, UnicodeError):
-                print(decoder.decode(data), end="", flush=True)
-        if dispatcher.channel in ready:
-            dispatcher.take_one()
-        elif ended or data == b"":
-            return
+    try:
+        with suppress(OSError, ValueError):  # A second interrupt closes the pipe.
+            while True:
+                ended = master.poll() is not None
+                pipe = master.stdout.fileno()
+                data = os.read(pipe, 1 << 20) if wait([pipe], 0.1) else None
+                if data:
+                    with suppress(OSError, ValueError):
+                        print(decoder.decode(data), end="", flush=True)
+                if ended or data == b"":
+                    return
+    finally:
+        copied.set()
 
 
 def serve(channel_descriptor: int, lifeline: int) -> None:

@@ -71,13 +71,13 @@ class Dispatcher:
         self.outcomes: list[Any] = []
         """The run's, once it has come."""
         self.is_open = True
-        self.channel = channel
+        self._channel = channel
         self._callbacks = callbacks
         self._has_asked_to_stop = False
 
     def take_one(self) -> None:
         try:
-            topic, content = self.channel.recv()
+            topic, content = self._channel.recv()
         except (EOFError, OSError):
             self.is_open = False
             return
@@ -90,4 +90,4 @@ class Dispatcher:
             if (answer is True or answer is np.True_) and not self._has_asked_to_stop:
                 self._has_asked_to_stop = True
                 with suppress(OSError):
-                    self.channel.send(True)
+                    self._channel.send(True)

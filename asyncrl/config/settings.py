@@ -281,6 +281,10 @@ class Settings(Section):
         return self.topology == "central"
 
     @property
+    def seed_of_envs(self) -> int:
+        return self.seed if self.env_seed is None else self.env_seed
+
+    @property
     def convolutions(self) -> bool:
         chosen = self.resources.convolutions
         return self.network.name in CNNS if chosen is None else chosen

@@ -29,7 +29,10 @@ class Step(NamedTuple):
     """False for a reset or an absent agent: no transition, no reward, no ending."""
     life_lost: np.ndarray | None = None
     figures: dict[int, dict[str, float]] | None = None
-    """The numbers in the last `info` of each row whose episode has ended."""
+    """The numbers in the last `info` of each row whose episode has ended.
+
+    In evaluation, which may cut an episode off itself, of every row.
+    """
 
     @property
     def restarted(self) -> np.ndarray:

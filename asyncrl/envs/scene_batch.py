@@ -74,10 +74,10 @@ class SceneBatch(SimulatedBatch):
         self._agent = agent
         step.valid[row] = True
         step.rewards[row] = as_number(turn.rewards[agent])
+        if step.figures is not None and agent in turn.infos:
+            step.figures[row] = turn.infos[agent]
         if agent not in turn.endings:
             return
-        assert step.figures is not None
-        step.figures[row] = turn.infos[agent]
         if turn.endings[agent] is None:
             step.terminated[row] = True
         else:

@@ -96,12 +96,12 @@ class SoloBatch(SimulatedBatch):
             elif is_cut:
                 truncated[row] = True
                 intake.cut(row, observation, mask)
+            if is_terminal or is_cut or not self._starts_anew:
+                figures[row] = figures_in(info)
             if not (is_terminal or is_cut):
                 intake.show(row, observation, mask)
-            else:
-                figures[row] = figures_in(info)
-                if self._starts_anew:
-                    intake.show(row, *first_sight(simulation.reset(None)))
+            elif self._starts_anew:
+                intake.show(row, *first_sight(simulation.reset(None)))
             if self.on_progress is not None:
                 self.on_progress()
         intake.check(rewards)

@@ -95,7 +95,7 @@ def play(
                 interrupted = True
                 break
             scores = {name: tally.scores() for name, tally in tallies.items()}
-            infos += [info for tally in tallies.values() for info in tally.infos]
+            infos += [info for tally in tallies.values() for info in tally.infos.values()]
             returns.append(fmean(score for own in scores.values() for score in own))
             lengths.append(length)
             means = {name: fmean(own) for name, own in scores.items() if own and name != SOLE}
@@ -150,13 +150,13 @@ def _episode(
 
 class _Tally:
     def __init__(self, size: int) -> None:
-        self.infos: list[dict[str, float]] = []
+        self.infos: dict[int, dict[str, float]] = {}
         self._scores = np.zeros(size)
         self._has_played, self._has_ended = np.zeros((2, size), bool)
 
     def add(self, step: Step) -> None:
         self._scores += step.rewards * ~self._has_ended
-        self.infos += [x for row, x in (step.figures or {}).items() if not self._has_ended[row]]
+        self.infos |= {k: x for k, x in (step.figures or {}).items() if not self._has_ended[k]}
         self._has_played |= step.valid
         self._has_ended |= step.terminated | step.truncated
 

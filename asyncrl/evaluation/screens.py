@@ -23,9 +23,13 @@ class WindowClosed(Exception):
     """The viewer has seen enough."""
 
 
+def is_plainly_headless() -> bool:
+    return sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
+
+
 def prepare_to_draw() -> None:
     """Where there plainly is no display, tell SDL so: it complains as it searches for one."""
-    if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY"))):
+    if is_plainly_headless():
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 
 

@@ -31,8 +31,9 @@ class Origin(NamedTuple):
 def record_start(run: Path, origin: Origin, settings: Settings, step: int) -> None:
     own = [*settings.env.imports(), *settings.agent_imports(), *settings.training_imports()]
     packages = [name.partition(":")[0].partition(".")[0] for name in own if ":" in name]
+    simulators = () if settings.env.python else _SIMULATORS  # It has its own.
     versions = {"asyncrl": __version__, "python": platform.python_version()}
-    for package in (*_LIBRARIES, *_SIMULATORS, *filter(None, packages)):
+    for package in (*_LIBRARIES, *simulators, *filter(None, packages)):
         with suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
     start = {

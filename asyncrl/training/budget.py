@@ -46,9 +46,10 @@ class Budget:
 
     def holds_workers(self, status: Status) -> bool:
         """Whether the run is ending, or has no master to save what the workers would learn."""
+        is_alone = status.silence > max(self.settings.save_every, _SHORTEST_SILENCE)
         return (
             status.stop
-            or status.silence > max(self.settings.save_every, _SHORTEST_SILENCE)
+            or (is_alone and not self.settings.repeatable)  # A pause would move the filters.
             or self.limit_reached(status.steps, status.episodes, status.seconds) is not None
         )
 

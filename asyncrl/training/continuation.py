@@ -1,5 +1,6 @@
 """Going on with a stored run: what is read from it, and what may not have changed."""
 
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -64,6 +65,16 @@ def check_same_run(run: Path, saved: Layer, now: Settings) -> None:
                 f"{run} holds a run whose {key} is {old}, not {new}. Choose another --out, or "
                 "change that run's settings with --resume."
             )
+
+
+def measure_of(settings: Settings) -> str:
+    """Within one environment, scores compare where this is the same."""
+    env = settings.env.model_dump(
+        include={"kwargs", "wrappers", "max_episode_steps", "sticky_actions"}
+    )
+    played = settings.evaluation.model_dump(exclude={"every", "render", "video"})
+    measure = [env, None if settings.evaluation.every is None else played]
+    return _without_digests(json.dumps(measure, sort_keys=True))
 
 
 def _differences(saved: Settings, now: Layer) -> Iterator[tuple[str, Any, Any]]:

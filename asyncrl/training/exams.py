@@ -7,9 +7,9 @@ from statistics import fmean
 
 import numpy as np
 
-from asyncrl.algorithms.lineup import Lineup
+from asyncrl.config.settings import Settings
+from asyncrl.evaluation import screens
 from asyncrl.evaluation.options import Options
-from asyncrl.evaluation.player import choose_behaviours
 from asyncrl.evaluation.rollouts import Evaluation
 from asyncrl.runs import directory
 from asyncrl.runs.checkpoint import Checkpoint
@@ -33,7 +33,7 @@ class Exams:
     def __init__(
         self,
         examiner: Examiner,
-        lineup: Lineup,
+        settings: Settings,
         run: Path | None,
         records: Records,
         display: Display,
@@ -45,13 +45,14 @@ class Exams:
         self._records = records
         self._display = display
         self._narrator = Narrator()
-        self._settings = own = lineup.settings.evaluation
-        choose_behaviours(lineup, own.policy, own.epsilon)
-        derived = np.random.SeedSequence(lineup.settings.seed, spawn_key=(_SEED_STREAM,))
+        self._settings = own = settings.evaluation
+        derived = np.random.SeedSequence(settings.seed_of_envs, spawn_key=(_SEED_STREAM,))
         seed = int(derived.generate_state(1)[0]) if own.seed is None else own.seed
         given = own.model_dump(include={"episodes", "max_episode_steps", "policy", "epsilon"})
         self._options = Options(**given, seed=seed, trust=True)
         self._renders, self._films = own.render, own.video
+        if own.render and run is not None and screens.is_plainly_headless():
+            self._film_instead(run / directory.VIDEOS)
         self._playing: Checkpoint | None = None
         self._due_at = records.latest.history.seconds + (own.every or 0)
 
@@ -67,6 +68,8 @@ class Exams:
         self, last: Checkpoint | None, log: Callable[[Row], None], signals: StopSignals
     ) -> None:
         """Wait for what is being played, then play the `last` weights. A signal ends this."""
+        if last is not None and signals.received is None:
+            self._display.note("Evaluating the last weights.")
         self._renders = False
         while signals.received is None and self._examiner.ending is None:
             if figures := self._collect():
@@ -133,8 +136,11 @@ class Exams:
         elif ending.value.interrupted:
             self._renders = False
         elif ending.value.video and not self._films:
-            self._renders, self._films = False, True
-            self._display.note(f"There is no display. Filming into {ending.value.video.parent}")
+            self._film_instead(ending.value.video.parent)
+
+    def _film_instead(self, folder: Path) -> None:
+        self._renders, self._films = False, True
+        self._display.note(f"There is no display. Filming into {folder}")
 
     def _warn(self, text: str, ending: Ending) -> None:
         event = Event("setback", [], text, ending.crash or str(ending.error))

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from asyncrl.backend.process import preload_tensorflow
@@ -14,7 +15,7 @@ from asyncrl.results.pictures import draw_scores
 from asyncrl.runs import directory
 from asyncrl.runs.atomic import write_atomically
 from asyncrl.runs.checkpoint import read_checkpoint
-from asyncrl.runs.metrics import read_rows
+from asyncrl.runs.metrics import EVALUATION, Row, read_rows
 from asyncrl.runs.provenance import Origin, record_start
 from asyncrl.training.budget import Budget
 from asyncrl.training.display import Display
@@ -60,12 +61,15 @@ def launch(
         elif request.out is not None:
             directory.check_unused(request.out)
         plan = make_plan(request, placement, signals, found)
-        settings, start = plan.settings, plan.start
-        limit = Budget(settings, start).limit_reached(start.steps, start.episodes, start.seconds)
-        if found is not None and limit is not None:
+        settings = plan.settings
+        if found is not None and (ended := _outcome_if_ended(found, plan)) is not None:
+            limit = ended.stopped_by
             display.note(f"The run has already met its limit ({limit}). Raise it to train more.")
             _send_home(plan, found, display)
-            return outcome_of(found, start, limit), settings
+            if request.origin.name or request.origin.note:
+                with _writing_in(found):
+                    record_start(found, request.origin, settings, plan.start.steps)
+            return ended, settings
         elsewhere = [host for host in placement.hosts if not host.is_here]
         check_hosts(elsewhere, plan.assignment, placement.open_ports, signals)
         run, run_id = found, uuid.uuid4().hex
@@ -80,6 +84,20 @@ def launch(
         if found and not (plan.restored or plan.donor):
             display.note("The run had no checkpoint yet, so it starts from new weights.")
         return _train(run, run_id, plan, device, display, signals, listener or Listener()), settings
+
+
+def _outcome_if_ended(run: Path, plan: Plan) -> Run | None:
+    """It has not while it still owes its last weights their evaluation."""
+    start, played = plan.start, Row()
+    if is_examined := plan.settings.evaluation.every is not None:
+        for row in read_rows(run / directory.METRICS):
+            played = row if f"{EVALUATION}step" in row else played
+    score, budget = played.get(f"{EVALUATION}return_mean"), Budget(plan.settings, start)
+    limit = budget.limit_reached(start.steps, start.episodes, start.seconds, score)
+    is_owed = is_examined and played.get(f"{EVALUATION}step") != start.steps
+    if limit is None or (is_owed and limit != "stop_at_return"):
+        return None
+    return replace(outcome_of(run, start, limit), eval_return_mean=score)
 
 
 def _take_address(placement: Placement, stack: ExitStack) -> str | None:
@@ -186,10 +204,16 @@ def _check_directories(request: Request) -> None:
 
 def _prepare(run: Path, plan: Plan, origin: Origin, new: bool) -> str:
     """Returns the run's id."""
-    try:
+    with _writing_in(run):
         run_id = directory.run_id(run, new)
         write_atomically(run / directory.CONFIG, to_yaml(plan.settings.model_dump()).encode())
         record_start(run, origin, plan.settings, plan.start.steps)
+    return run_id
+
+
+@contextmanager
+def _writing_in(run: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"cannot write in {run}: {error.strerror}.") from None
-    return run_id

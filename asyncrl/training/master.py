@@ -83,7 +83,7 @@ class Master:
         self._records = Records(saver, record, plan, self._lineup, self._networks)
         self._exams: Exams | None = None
         if crew.examiner is not None:
-            self._exams = Exams(crew.examiner, self._lineup, run, self._records, display)
+            self._exams = Exams(crew.examiner, settings, run, self._records, display)
 
     def train(self, signals: StopSignals) -> str:
         """Oversee the run to its end, and say what ended it. What can be saved is saved first."""
@@ -105,6 +105,8 @@ class Master:
                 lambda figures: self._records.saver.log(self._row | figures),
                 signals,
             )
+            if signals.received is not None:  # A resume makes up for the evaluation.
+                stopped_by = signal.Signals(signals.received).name
         run = outcome_of(self._run, latest.history, stopped_by)
         return replace(run, eval_return_mean=self._evaluated)
 

@@ -95,8 +95,7 @@ def _work(
     networks = LocalNetworks(lineup.build, targets, seat, int(rng.integers(2**31)))
     stores = Stores(site.cluster, lineup, networks)
     kit = make_kit(lineup, networks, rng, assignment.frame_stack)
-    env_seed = settings.seed if settings.env_seed is None else settings.env_seed
-    env_rng = task_rng(env_seed, task, step, for_envs=True)
+    env_rng = task_rng(settings.seed_of_envs, task, step, for_envs=True)
     seed_globals(int(env_rng.integers(2**32)))
 
     def on_progress() -> None:

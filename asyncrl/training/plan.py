@@ -77,6 +77,8 @@ def make_plan(
     if restored is not None:
         continuation.check_unchanged(restored.settings, settings.model_dump())
         check_same(restored.policies, problem.policies, "the run has", f"{settings.env.name} now")
+    if settings.evaluation.policy or settings.evaluation.epsilon:
+        signals.call_apart(partial(_check_playable, settings, problem), "importing TensorFlow", 600)
     check_readable(settings.model_dump(), f"the run's {directory.CONFIG}")
     check_memory(settings, problem.policies, problem.frame_stack, placement.members_here(settings))
     return Plan(settings, problem, restored, placement, donor)
@@ -95,6 +97,14 @@ def _like(path: str) -> str | None:
     from asyncrl.algorithms.lineup import own_algorithm
 
     return own_algorithm(path).like
+
+
+def _check_playable(settings: Settings, problem: Problem) -> None:
+    from asyncrl.algorithms.lineup import Lineup
+    from asyncrl.evaluation.player import choose_behaviours
+
+    own = settings.evaluation
+    choose_behaviours(Lineup(settings, problem.policies), own.policy, own.epsilon)
 
 
 def _workers(request: Request, placement: Placement, explicit: Settings) -> Layer:

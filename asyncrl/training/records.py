@@ -14,6 +14,7 @@ from asyncrl.runs.checkpoint import Checkpoint, History, read_checkpoint
 from asyncrl.runs.directory import BEST
 from asyncrl.training import snapshots
 from asyncrl.training.budget import Budget
+from asyncrl.training.continuation import measure_of
 from asyncrl.training.display import Display
 from asyncrl.training.plan import Plan
 from asyncrl.training.saving import Saver
@@ -73,7 +74,7 @@ class Records:
 def score_to_beat(run: Path | None, settings: Settings, display: Display) -> float | None:
     """It is kept in the best checkpoint, which may be newer than the latest.
 
-    Training's scores and an evaluation's do not compare, so any of the one beats the other.
+    Any score beats one that was measured in another way.
     """
     try:
         if run is None or not (run / BEST).exists():
@@ -82,5 +83,5 @@ def score_to_beat(run: Path | None, settings: Settings, display: Display) -> flo
     except InputError as error:
         display.warn(f"{error} It will be replaced.")
         return None
-    is_alike = (best.settings.evaluation.every is None) == (settings.evaluation.every is None)
+    is_alike = measure_of(best.settings) == measure_of(settings)
     return best.history.best_score if is_alike else -math.inf

@@ -77,7 +77,7 @@ class SaveFailed(RunError):
 
 
 def _save_numbered(folder: Path, checkpoint: Checkpoint) -> None:
-    """Those of later steps stay: the user has gone back from them, and they are the user's."""
+    """Those of later steps, which the user has gone back from, count only once they are passed."""
     path = folder / f"{directory.numbered(checkpoint.history.steps)}.h5"
     folder.mkdir(exist_ok=True)
     write_checkpoint(path, checkpoint)

@@ -17,6 +17,7 @@ from asyncrl.runs import directory
 from asyncrl.runs.atomic import write_atomically
 from asyncrl.runs.checkpoint import read_checkpoint
 from asyncrl.runs.sweep import Sweep, is_sweep, read_sweep, write_sweep
+from asyncrl.training.continuation import measure_of
 from asyncrl.training.display import Display
 from asyncrl.training.placement import place
 from asyncrl.training.plan import make_plan
@@ -34,15 +35,19 @@ class Sweeper:
         self._signals = signals
         self.folder = request.resume or request.out
         self.sweep = _begun(request, grid) if request.resume is None else _resumed(request, grid)
-        self.points = points_of(self.sweep.grid)
+
+    @property
+    def points(self) -> list[Point]:
+        return points_of(self.sweep.grid)
 
     def check(self, every_seed: bool = False) -> list[Settings]:
         """Refuse the whole sweep if one of its runs could not start."""
-        first = self.points[0].values
-        varied = [p for p in self.points if p.values.get(SEED) == first.get(SEED)]
-        seeded = [p for p in self.points if {**p.values, SEED: 0} == {**first, SEED: 0}]
+        points = self.points
+        first = points[0].values
+        varied = [p for p in points if p.values.get(SEED) == first.get(SEED)]
+        seeded = [p for p in points if {**p.values, SEED: 0} == {**first, SEED: 0}]
         checked = []
-        for point in self.points if every_seed else varied + seeded[1:]:
+        for point in points if every_seed else varied + seeded[1:]:
             request = self._new_run(point, None)
             try:
                 checked.append(make_plan(request, place(request), self._signals).settings)
@@ -103,14 +108,15 @@ class Sweeper:
         for name in (point.name for point in self.points):
             with suppress(InputError):
                 best = read_checkpoint(self.folder / name / directory.BEST)
-                measures.add((best.settings.env.name, best.settings.evaluation.every is None))
+                measures.add((best.settings.env.name, measure_of(best.settings)))
                 scores[name] = (best.history.best_score is not None, best.history.best_score or 0)
-        if len(measures) != 1:
-            return None
-        winner = max(scores, key=scores.__getitem__)
+        winner = max(scores, key=scores.__getitem__) if len(measures) == 1 else None
         try:
-            image = (self.folder / winner / directory.BEST).read_bytes()
-            write_atomically(self.folder / directory.BEST, image)
+            if winner is not None:
+                image = (self.folder / winner / directory.BEST).read_bytes()
+                write_atomically(self.folder / directory.BEST, image)
+            elif measures:  # The copy is from before the grid grew.
+                (self.folder / directory.BEST).unlink(missing_ok=True)
         except OSError as error:
             raise RunError(f"cannot write in {self.folder}: {error.strerror}.") from None
         return winner
@@ -130,24 +136,25 @@ class Sweeper:
 
     def _apart(self, function: Callable[[], str]) -> Ending:
         """A master must fork before it uses TensorFlow, so no process can be two runs' master."""
-        child, has_told = Child("asyncrl-master", function), False
+        child = Child("asyncrl-master", function)
         pass_on_suspension(lambda: [child], signal.SIGTSTP)
         try:
             while (ending := child.poll(0.1)) is None:
-                if self._signals.received is not None and not has_told:
+                if self._signals.received is not None:  # Again and again: it may be starting yet.
                     child.send_signal(self._signals.received)
-                    has_told = True
             return ending
         finally:
             child.kill()
 
 
 def _begun(request: Request, grid: Grid) -> Sweep:
-    varied = leaves(points_of(grid)[0].layer)
-    for key in varied.keys() & leaves(request.settings).keys():
-        raise InputError(
-            f"{key.removesuffix('.name')} is in the grid, so it takes no single value."
-        )
+    taken = set(leaves(request.settings))
+    for axis, values in grid.items():
+        own = {key for value in values for key in leaves(to_layer({axis: value}))}
+        for key in own & taken:
+            name = key.removesuffix(".name")
+            raise InputError(f"{name} is in the grid, and is also given in another way.")
+        taken |= own
     if request.out and request.runs_dir:
         raise InputError("--runs-dir is for a sweep that is given no --out.")
     file = to_layer(read_config(request.config)) if request.config else {}
@@ -172,7 +179,7 @@ def _resumed(request: Request, grid: Grid) -> Sweep:
 
 
 def _continued(folder: Path, now: Sweep) -> Sweep:
-    """The grid's values may change, but nothing that the finished runs have depended on."""
+    """The grid may grow, and nothing else may change. A run that was deleted is run again."""
     stored = read_sweep(folder)
     before, after = (
         {**leaves(x.settings), "grid": ", ".join(x.grid), "--init-from": x.init_from}
@@ -184,4 +191,9 @@ def _continued(folder: Path, now: Sweep) -> Sweep:
                 f"{folder} holds a sweep whose {key} is {before.get(key)}, not {after.get(key)}. "
                 "Choose another --out."
             )
-    return now.model_copy(update={"finished": stored.finished})
+    grid = {
+        key: [*values, *(x for x in now.grid[key] if x not in values)]
+        for key, values in stored.grid.items()
+    }
+    finished = [name for name in stored.finished if (folder / name / directory.LATEST).exists()]
+    return now.model_copy(update={"grid": grid, "finished": finished})

@@ -35,6 +35,7 @@ def test_help_imports_nothing_heavy(shell, command):
         ("train --env CartPole --out /dev/null/run", "/dev/null/run"),
         ("train --env CartPole --grid algo=a3c,ppo --set algo.clip=0.1", "algo=a3c: algo.clip"),
         ("train --env CartPole --no-save --out run", "--no-save has no directory"),
+        ("train --env CartPole --grid algo=a3c --grid algo.name=ppo", "given in another way"),
         ("plot nowhere --out x.png", "there is no nowhere"),
         ("export x.h5 --out x.onnx", "no checkpoint"),
         ("eval", "FILE"),

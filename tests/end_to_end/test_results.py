@@ -87,6 +87,7 @@ def test_evaluations_outlive_their_faults_pick_the_best_and_end_the_run(shell):
     says(run, "an evaluation failed: its environment has not returned for 4 s")
     assert "ZeroDivisionError: the exam blew up" in run.finish().err
     assert "Stopped by stop_at_return" in run.out
+    assert "met its limit (stop_at_return)" in shell.run("asyncrl-train --resume run").out
     rows = shell.metrics()
     played = next(row for row in rows if "eval/step" in row)
     assert 100 <= played["eval/return_mean"] <= 101 and played["return_mean"] == 1
@@ -125,6 +126,23 @@ def test_callbacks_hear_everything_and_the_last_weights_are_filmed(tmp_path):
     assert run.eval_return_mean == rows[-1]["eval/return_mean"] >= 100
     files = sorted(str(path.relative_to(out)) for path in out.glob("*/*"))
     assert files == ["checkpoints/step-000000000512.h5", "videos/step-000000000512.mp4"]
+
+
+def test_a_resume_makes_up_for_a_last_evaluation_that_a_signal_cut_short(shell):
+    (shell.folder / "raised").touch()
+    run = shell.start(
+        f"asyncrl-train --env {TOYS}:TwoFaced --set env.kwargs.fault=true --workers 1 --steps 1 "
+        "--eval-every 1h --eval-render --out run"
+    )
+    run.wait_for((shell.folder / "failed").exists, "the evaluation to hang")
+    run.process.terminate()
+    assert "Go on with it" in run.finish(143).out and "There is no display" in run.out
+    assert "The last evaluation scored 10" in shell.run("asyncrl-train --resume run").out
+    assert shell.metrics()[-1]["eval/step"] == shell.steps_saved() == 256
+    assert [path.name for path in (shell.folder / "run/videos").iterdir()] == [
+        "step-000000000256.mp4"
+    ]
+    assert "already met its limit" in shell.run("asyncrl-train --resume run").out
 
 
 def test_a_callback_stops_a_run_by_its_answer_or_by_raising(tmp_path, monkeypatch):

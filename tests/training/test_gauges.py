@@ -71,12 +71,16 @@ def test_a_real_loop_reports_its_time_and_its_replay(algo, worker, learner):
         assert sum(shares.values()) == pytest.approx(1 if activities else 0, abs=1e-3)
 
 
-def test_an_episode_has_the_numbers_of_its_last_info(tmp_path):
+def test_an_episode_has_the_numbers_of_its_last_info(tmp_path, monkeypatch):
     rig = Rig(f"env={TOYS}:Informative network.hidden=[] steps=1")
     infos = [episode[-1] for report in rig.train() for episode in report["episodes"]]
     assert infos == [{"is_success": 1, "cost/fuel": 5}] * 48
     result = asyncrl.evaluate(rig.save(tmp_path / "model.h5"), max_episode_steps=2, trust=True)
     assert result.info_means == {"is_success": 0, "cost/fuel": 2}
+    endless = Rig(f"env={TOYS}:Informative network.hidden=[] env.kwargs.terminate=false")
+    monkeypatch.setattr("asyncrl.evaluation.rollouts.DEFAULT_STEP_LIMIT", 7)
+    result = asyncrl.evaluate(endless.save(tmp_path / "model.h5"), trust=True)
+    assert result.info_means["cost/fuel"] == 7
 
 
 def test_so_has_each_agents_also_at_a_step_limit():

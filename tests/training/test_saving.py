@@ -52,7 +52,10 @@ def test_events_that_cannot_be_written_cost_one_warning_and_go_on_later(tmp_path
     assert scalars(run) == {"speed/workers": [(3, 1)]}
 
 
-@pytest.mark.parametrize(("now", "record"), [("", 9), ("evaluation.every=5", -math.inf)])
+@pytest.mark.parametrize(
+    ("now", "record"),
+    [("", 9), ("evaluation.every=5", -math.inf), ("env.max_episode_steps=5", -math.inf)],
+)
 def test_a_record_holds_only_against_scores_of_its_kind(tmp_path, now, record):
     Rig("env=CartPole network.hidden=[]").save(tmp_path / "best_model.h5", best_score=9)
     assert score_to_beat(tmp_path, settle(f"env=CartPole {now}")[0], Mock()) == record

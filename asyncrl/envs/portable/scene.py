@@ -23,7 +23,7 @@ class Turn(NamedTuple):
     is_over: bool
     """Whether the episode of the whole scene has ended."""
     infos: dict[str, Any]
-    """Of those who acted. `step` keeps only the figures, of those whose episode has ended."""
+    """Of those who acted. `step` keeps only the figures, and in training only at an ending."""
 
 
 class Scene(Simulation):
@@ -52,7 +52,8 @@ class Scene(Simulation):
             turn = turn._replace(rewards={k: x + earlier[k] for k, x in turn.rewards.items()})
         self._steps = 0 if turn.is_over else self._steps + 1
         if turn.seen and self._steps != self.recipe.step_limit:
-            return turn._replace(infos={k: figures_in(turn.infos.get(k)) for k in turn.endings})
+            told = turn.endings if self.recipe.starts_anew else action
+            return turn._replace(infos={k: figures_in(turn.infos.get(k)) for k in told})
         cut = {agent: turn.seen[agent] for agent in action if agent not in turn.endings}
         # Before the reset, which may write into the same arrays.
         endings = copy.deepcopy({**cut, **turn.endings})

@@ -7,7 +7,7 @@ that one result.
 import multiprocessing
 import signal
 import threading
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from multiprocessing.connection import Connection
@@ -99,20 +99,16 @@ def _serve(policies: Policies, channel: Connection) -> None:
 
 def _play(order: Order, pulse: Pulse) -> Evaluation:
     settings, options = order.checkpoint.settings, order.options
-    with ExitStack() as limits:
-        limits.enter_context(pulse.limit(BUILDING, settings.stall_timeout))
-        if options.render:
-            screens.prepare_to_draw()
-            if not screens.has_display():
-                options = options.model_copy(
-                    update={"render": False, "video": order.fallback_video}
-                )
-        if order.purpose == "show" and not (options.render or options.video):
-            raise InputError("there is no display, and with --no-save no place for a film.")
 
-        def on_step() -> None:
-            if pulse.is_building:
-                limits.enter_context(pulse.limit(STEPPING, settings.hang_timeout))
-            pulse.beat()
+    def between_episodes(line: str = "") -> None:
+        pulse.enter(BUILDING, settings.stall_timeout)
 
-        return play(Path(), order.checkpoint, options, lambda line: None, on_step)
+    between_episodes()
+    if options.render:
+        screens.prepare_to_draw()
+        if not screens.has_display():
+            options = options.model_copy(update={"render": False, "video": order.fallback_video})
+    if order.purpose == "show" and not (options.render or options.video):
+        raise InputError("there is no display, and with --no-save no place for a film.")
+    on_step = partial(pulse.enter, STEPPING, settings.hang_timeout)
+    return play(Path(), order.checkpoint, options, between_episodes, on_step)

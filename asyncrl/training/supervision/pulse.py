@@ -47,6 +47,10 @@ class Pulse:
         """A reusable context for calls that must return, or beat, within `seconds`."""
         return Limit(self._shared, place, seconds)
 
+    def enter(self, place: int, seconds: float) -> None:
+        """The same limit, from now until the next."""
+        self.limit(place, seconds).__enter__()
+
     def _keep_going(self) -> None:
         while True:
             if self._shared[_PLACE] == _OWN_CODE:
