@@ -19,6 +19,7 @@ from asyncrl.runs.metrics import Row
 from asyncrl.training import snapshots
 from asyncrl.training.budget import Budget
 from asyncrl.training.clock import TrainingClock
+from asyncrl.training.contest import Contest
 from asyncrl.training.custody import Custody, Superseded
 from asyncrl.training.display import Display, Standing
 from asyncrl.training.epochs import Epochs
@@ -162,6 +163,7 @@ class Master:
         self._has_begun, self._steps = True, step
         self._scores, self._gauges = Scoreboard(history), Gauges()
         self._clock = TrainingClock(history.seconds, step)
+        self._contest = Contest(self._settings.best_episodes, self._checkpoint)
 
     # While the servers hold it.
 
@@ -267,15 +269,10 @@ class Master:
         return self._records.checkpoint(self._epochs.snapshot(), self._latest_scores())
 
     def _save_if_best(self) -> None:
-        """A few lucky first episodes set no record: a score takes a full window."""
-        if self._exams is not None:
-            return
-        scores = self._leading_scores()[-self._settings.best_episodes :]
-        score = mean(scores) if len(scores) == self._settings.best_episodes else None
-        # Without a new episode, the score says nothing about the weights as they are now.
-        news, record = self._scores.take_news(self._roster.lost), self._records.best_score
-        if score is not None and (record is None or (news and score >= record)):
-            self._records.save_best(self._checkpoint(), score)
+        if self._exams is None:
+            news, record = self._scores.take_news(self._roster.lost), self._records.best_score
+            if winner := self._contest.winner(self._leading_scores(), news, record):
+                self._records.save_best(*winner)
 
     def _log(self, played: Row) -> None:
         status, algorithm = self._status, self._lineup.first

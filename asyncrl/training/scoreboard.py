@@ -1,6 +1,6 @@
 """What the master makes of the workers' episodes."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from statistics import fmean
@@ -25,7 +25,7 @@ class Scoreboard:
             self._by_policy[policy] += scores
         self._restored = start.leading_scores
         self._exploration: dict[str, float] = {}
-        self._levels_with_news: set[float] = set()
+        self._news: Counter[float] = Counter()
         self._infos: deque[dict[str, float]] = deque(maxlen=WINDOW)
 
     def add(self, reports: Iterable[Report]) -> None:
@@ -41,7 +41,7 @@ class Scoreboard:
             self._lengths.append(length)
             self._infos.append(info)
             self._by_exploration[exploration].append(score)
-            self._levels_with_news.add(exploration)
+            self._news[exploration] += 1
 
     def leading_scores(self, lost: Collection[str] = ()) -> list[float]:
         """The latest scores of the least exploring workers, leaving out those that are lost."""
@@ -59,10 +59,10 @@ class Scoreboard:
         """Empty if there is only one policy."""
         return {name: fmean(scores) for name, scores in sorted(self._by_policy.items()) if scores}
 
-    def take_news(self, lost: Collection[str] = ()) -> bool:
-        """Whether those workers have finished an episode since the last call."""
-        news = self._least_exploration(lost) in self._levels_with_news
-        self._levels_with_news.clear()
+    def take_news(self, lost: Collection[str] = ()) -> int:
+        """How many episodes those workers have finished since the last call."""
+        news = self._news[self._least_exploration(lost)]
+        self._news.clear()
         return news
 
     def _least_exploration(self, lost: Collection[str]) -> float:

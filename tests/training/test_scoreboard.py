@@ -40,4 +40,4 @@ def test_only_a_leading_episode_is_news():
     board.add([report(0, 0.01), report(1, 0.3, (5, 10.0, 1))])
     assert not board.take_news()
     board.add([report(0, 0.01, (9, 7.0, 1))])
-    assert (board.take_news(), board.take_news()) == (True, False)
+    assert (board.take_news(), board.take_news()) == (1, 0)
