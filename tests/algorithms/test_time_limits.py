@@ -9,7 +9,7 @@ from tests.support.in_process import TOYS, Rig
 
 ONE_UPDATE = (
     "network.hidden=[] env.reward_scale=1 algo.gamma=0.9 env.kwargs.length=1 envs_per_worker=2 "
-    "algo.rollout_length=3 steps=6 optimizer.learning_rate=0"
+    "algo.rollout_length=3 steps=6 optimizer.learning_rate=0 env.normalize_observations=false"
 )
 REPLAY = "replay.warmup=0 replay.ratio=1 replay.batch_size=6"
 VALUE = {"value/kernel": 1}

@@ -50,7 +50,7 @@ def test_presets_follow_the_observations():
 
 
 def test_dqn_looks_further_ahead_without_a_replay():
-    assert [settings(f"algo=dqn {r}").algo.n_step for r in ("", "replay=none")] == [5, 16]
+    assert [settings(f"algo=dqn {r}").algo.n_step for r in ("", "replay=none")] == [12, 16]
 
 
 def test_environments_are_spread_over_the_workers():

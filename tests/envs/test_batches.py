@@ -25,7 +25,7 @@ def test_six_episodes_of_five_steps_are_thirty_transitions(envs, steps):
         step = envs.step(np.full(2, t % 2))
         episodes += scores.record(step)
         transitions += step.valid.sum()
-    assert (episodes, transitions) == ([(5.0, 5, SOLE)] * 6, 30)
+    assert (episodes, transitions) == ([(5.0, 5, SOLE, {})] * 6, 30)
 
 
 def test_the_final_observation_survives_the_reset():
@@ -78,7 +78,7 @@ def test_three_lives_are_three_endings_for_the_learner_and_one_game_for_people()
     seen = [shape(step, EnvSettings(name="E", clip_rewards=True)) for step in game]
     assert [(step.rewards[0], step.terminated[0]) for step in seen] == [(1, True)] * 3
     scores = ScoreKeeper(1, SOLE)
-    assert [scores.record(step) for step in game] == [[], [], [(45.0, 3, SOLE)]]
+    assert [scores.record(step) for step in game] == [[], [], [(45.0, 3, SOLE, {})]]
     plain = shape(game[0], EnvSettings(name="E", end_on_life_loss=False, reward_scale=0.5))
     assert (plain.rewards[0], plain.terminated[0]) == (2.5, False)
 

@@ -9,6 +9,7 @@ from asyncrl.errors import InputError, RunError
 from asyncrl.rl.exploration import Behaviour
 from asyncrl.runs.checkpoint import History
 from asyncrl.training.explorer import Explorer
+from asyncrl.training.gauges import Gauges
 from asyncrl.training.scoreboard import Scoreboard
 from tests.support.acting import OWN, make_actor, started
 from tests.support.in_process import Rig, settle
@@ -68,9 +69,11 @@ def test_each_policy_learns_its_own_values_and_has_its_own_score(tmp_path):
         "env.reward_scale=1 algo.gamma=0 steps=6"
     )
     rig.set_weights({})
-    board = Scoreboard(History())
-    board.add(rig.train())
-    figures, scores = board.take_figures(), {"early_0": 1, "early_1": 30, "late_0": 200}
+    board, gauges, reports = Scoreboard(History()), Gauges(), rig.train()
+    board.add(reports)
+    gauges.add(reports)
+    figures = board.figures() | gauges.take_figures()
+    scores = {"early_0": 1, "early_1": 30, "late_0": 200}
     assert {name: figures[f"{name}/return_mean"] for name in scores} == scores
     assert [figures[f"{name}/value_loss"] for name in scores] == [1, 100, 10_000]
     assert rig.store.count(0, 0)[:3] == (6, 3, 3)
