@@ -1,0 +1,58 @@
+"""Steps a second of A3C in this checkout, as a share of those in an earlier commit.
+
+The two take turns at going first. The share is the geometric mean over the pairs, with its 95%
+interval. Both run on the libraries that are installed now.
+"""
+
+import argparse
+import math
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from harness import verdict
+from speed import CASES, our_speed
+
+from asyncrl.results.confidence import mean_and_margin
+
+ROOT = Path(__file__).parents[1]
+
+
+def speed_of(source, game):
+    os.environ["PYTHONPATH"] = str(source)
+    return our_speed(game)
+
+
+def share(earlier, game, pairs):
+    logs = []
+    for pair in range(pairs):
+        speeds = {x: speed_of(x, game) for x in [ROOT, earlier][:: -1 if pair % 2 else 1]}
+        print(f"{game}: {speeds[ROOT]:,.0f} against {speeds[earlier]:,.0f} steps/s", flush=True)
+        logs.append(math.log(speeds[ROOT] / speeds[earlier]))
+    mean, margin, _ = mean_and_margin(np.array(logs))
+    return np.exp([mean, mean - margin, mean + margin])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("commit")
+    parser.add_argument("games", nargs="*", help=f"default: all of {', '.join(CASES)}")
+    parser.add_argument("--pairs", type=int, default=6)
+    parser.add_argument("--least", type=float, default=0.95, help="the share to meet")
+    options = parser.parse_args()
+    archive = subprocess.check_output(["git", "archive", options.commit, "asyncrl"], cwd=ROOT)
+    all_met = True
+    with tempfile.TemporaryDirectory() as earlier:
+        subprocess.run(["tar", "-x"], input=archive, cwd=earlier, check=True)
+        for game in options.games or CASES:
+            mean, low, high = share(earlier, game, options.pairs)
+            all_met &= (met := mean >= options.least)
+            print(f"{game}: {mean:.3f} ({low:.3f} to {high:.3f}; {verdict(met)})", flush=True)
+    return 0 if all_met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
