@@ -138,13 +138,13 @@ def _episode(
         actions = {}
         for name in widths:
             actions[name], states[name] = player.choose(name, observations[name], states[name], rng)
+        on_step()
         steps = env.step(actions)
         for name, step in steps.items():
             tallies[name].add(step)
             observations[name] = step.observations
             states[name] = {k: x * ~step.restarted[:, None] for k, x in states[name].items()}
         length, is_over = length + 1, env.is_over(steps)
-        on_step()
     return tallies, length, not is_over
 
 

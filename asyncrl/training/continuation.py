@@ -8,7 +8,7 @@ from typing import Any
 
 from asyncrl.config import resolve
 from asyncrl.config.files import read_config
-from asyncrl.config.layers import dotted, merge, to_layer
+from asyncrl.config.layers import SECTIONS, dotted, merge, to_layer
 from asyncrl.config.presets import Layer
 from asyncrl.config.settings import Settings
 from asyncrl.errors import InputError
@@ -32,14 +32,20 @@ _UP_TO_THE_CLUSTER = ("workers", "envs_per_worker", "wait_timeout")
 
 
 def read_run(run: Path) -> tuple[Layer, Checkpoint | None]:
-    """The run's settings, and its checkpoint if it got as far as one."""
+    """The run's settings, and its checkpoint if it got as far as one.
+
+    A setting that is newer than the run is as in its checkpoint, whatever today's preset says.
+    """
     latest, config = run / directory.LATEST, run / directory.CONFIG
     restored = read_checkpoint(latest) if latest.exists() else None
     if restored is None and (run / directory.BEST).exists():
         raise InputError(f"{latest} is missing. To go on from {directory.BEST}, copy it there.")
-    if restored is not None and not config.exists():
-        return restored.settings.model_dump(), restored
-    return to_layer(read_config(config)), restored
+    if restored is None:
+        return to_layer(read_config(config)), None
+    trained = restored.settings.model_dump()
+    written = to_layer(read_config(config)) if config.exists() else {}
+    sections = {name: trained[name] | written.get(name, {}) for name in SECTIONS}
+    return trained | written | sections, restored
 
 
 def resumed(saved: Layer, given: Layer) -> Layer:

@@ -62,7 +62,7 @@ def test_a_killed_run_resumes_from_its_last_checkpoint(shell):
 
 def test_resuming_resets_nothing(shell):
     shell.run(
-        "asyncrl-train --env CartPole --algo dqn --workers 1 --steps 10k --max-episodes 200 "
+        "asyncrl-train --env CartPole --algo dqn --workers 1 --steps 20k --max-episodes 200 "
         "--set algo.epsilon_decay=1 --set algo.epsilon_end=0.1 --set algo.target_sync_steps=2500 "
         "--out run"
     )
@@ -86,7 +86,7 @@ def test_resuming_resets_nothing(shell):
     assert after.history.seconds > before.history.seconds
     assert len(after.history.recent_scores) == 100
     last = shell.metrics()[-1]
-    assert last["epsilon"] == pytest.approx(1 - 0.9 * last["step"] / 10_000)
+    assert last["epsilon"] == pytest.approx(1 - 0.9 * last["step"] / 20_000)
 
 
 def test_sigkill_takes_a_hung_environment_and_its_children_along(shell):
