@@ -8,15 +8,19 @@ import numpy as np
 from asyncrl.backend.framework import Tensor, tf
 
 Call = Callable[..., Sequence[np.ndarray]]
+_NESTS = (dict, tuple, list)
 
 
 def session_config(inter_op_threads: int = -1, compute_threads: int = 1) -> Any:
     """On the CPU. With -1, operations run in the thread that calls."""
-    return tf.compat.v1.ConfigProto(
+    config = tf.compat.v1.ConfigProto(
         intra_op_parallelism_threads=compute_threads,
         inter_op_parallelism_threads=inter_op_threads,
         device_count={"GPU": 0},
     )
+    # A server's idle threads would spin on the cores that the workers need.
+    config.experimental.disable_thread_spinning = compute_threads == 1
+    return config
 
 
 def bind(
@@ -58,7 +62,7 @@ class Traced:
     def __call__(self, *arguments: Any) -> dict[str, np.ndarray]:
         if self._call is None:
             self._call = self._trace(arguments)
-        return dict(zip(self._names, self._call(*tf.nest.flatten(arguments)), strict=True))
+        return dict(zip(self._names, self._call(*_leaves(arguments, [])), strict=True))
 
     def _trace(self, example: tuple[Any, ...]) -> Call:
         with self._session.graph.as_default(), tf.device(self._device):
@@ -67,7 +71,17 @@ class Traced:
             # A session refuses to fetch one tensor twice, or one that it is fed.
             outputs = [tf.identity(result) for result in results.values()]
         self._names = list(results)
-        return bind(self._session, tf.nest.flatten(inputs), outputs) if outputs else lambda *_: []
+        return bind(self._session, _leaves(inputs, []), outputs) if outputs else lambda *_: []
+
+
+def _leaves(nest: Any, found: list[Any]) -> list[Any]:
+    """As `tf.nest.flatten`, which takes a third of the time of a small network."""
+    for item in [nest[key] for key in sorted(nest)] if isinstance(nest, dict) else nest:
+        if isinstance(item, _NESTS):
+            _leaves(item, found)
+        else:
+            found.append(item)
+    return found
 
 
 def _placeholder_like(array: np.ndarray) -> Tensor:

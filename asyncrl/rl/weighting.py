@@ -28,9 +28,11 @@ def explained_variance(predictions: Tensor, errors: Tensor, weights: Tensor) -> 
 
     It is -1 at least, and NaN if the targets are all alike.
     """
-    pair, counted = tf.stack([errors, predictions + errors]), tf.sign(weights)
-    _, variances = tf.nn.weighted_moments(pair, list(range(1, len(pair.shape))), counted[None])
-    left, whole = tf.unstack(variances, 2)
+    pair = tf.reshape(tf.stack([errors, predictions + errors]), [2, -1])
+    counted = tf.reshape(tf.sign(weights), [-1, 1])
+    shares = counted / tf.reduce_sum(counted)
+    variances = tf.math.squared_difference(pair, pair @ shares) @ shares
+    left, whole = tf.unstack(tf.reshape(variances, [2]))
     return tf.where(whole > _LEAST_VARIANCE, tf.maximum(1 - left / whole, -1.0), math.nan)
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from asyncrl.config.settings import Settings
-from asyncrl.envs.batch import EnvBatch, Step
-from asyncrl.envs.scoring import Episode, ScoreKeeper, shape
+from asyncrl.envs.batch import EnvBatch, Figures, Step
+from asyncrl.envs.scoring import Episode, ScoreKeeper
 from asyncrl.envs.spaces import Spaces
 from asyncrl.rl.exploration import Behaviour, choose_actions
 from asyncrl.rl.noise import Noise
@@ -48,7 +48,6 @@ class Actor:
         self, behaviours: dict[str, Behaviour]
     ) -> tuple[dict[str, Trajectory], list[Episode]]:
         """Each policy's rollout, good until the next one, and the episodes that ended meanwhile."""
-        episodes: list[Episode] = []
         tracks = self._tracks.items()
         for t in range(self._length):
             actions = {name: track.choose(t, behaviours[name]) for name, track in tracks}
@@ -56,12 +55,13 @@ class Actor:
             steps = self._envs.step(actions)
             self._meter.lap("environment")
             for name, track in tracks:
-                episodes += track.record(t, steps[name])
+                track.record(t, steps[name])
+        episodes = [episode for _, track in tracks for episode in track.episodes()]
         return {name: track.trajectory() for name, track in tracks}, episodes
 
 
 class _Track:
-    """One policy's rows, written step by step."""
+    """One policy's rows. A step only copies, since a NumPy call costs the same for a rollout."""
 
     def __init__(
         self,
@@ -83,8 +83,10 @@ class _Track:
         self._observations = spaces.allocate(*rows)
         self._actions = spaces.allocate_actions(*rows)
         self._outputs: Named = {}
-        self._rewards = np.zeros(rows, np.float32)
-        self._terminated, self._truncated, self._valid, self._restarts = np.zeros((4, *rows), bool)
+        self._rewards = np.zeros(rows)
+        self._terminated, self._truncated, self._valid = np.zeros((3, *rows), bool)
+        self._life_lost, self._restarts = np.zeros((2, *rows), bool)
+        self._figures: list[Figures | None] = [None] * rows[0]
 
     def choose(self, t: int, behaviour: Behaviour) -> np.ndarray:
         if t == 0:
@@ -104,32 +106,43 @@ class _Track:
                 rows[t] = outputs[name]
         return self._actions[t]
 
-    def record(self, t: int, raw: Step) -> list[Episode]:
-        step = shape(raw, self._env_settings)
+    def record(self, t: int, step: Step) -> None:
         self._rewards[t] = step.rewards
         self._terminated[t] = step.terminated
         self._truncated[t] = step.truncated
         self._valid[t] = step.valid
+        self._figures[t] = step.figures
+        if step.life_lost is not None and self._env_settings.end_on_life_loss:
+            self._life_lost[t] = step.life_lost
         self._current = step.observations
         if self._mind.noise is not None:
-            self._mind.noise.reset(raw.restarted)
+            self._mind.noise.reset(step.restarted)
         if self._state:  # A lost life is an ending for the learner, but not for the memory.
-            self._restarted = raw.restarted
+            self._restarted = step.restarted
             self._state = _where(self._restarted, self._mind.initial_state, self._state)
-        if t == len(self._rewards) - 1:
-            self._after_cuts.append(_where(step.truncated, step.final_observations, self._current))
-        elif step.truncated.any():
-            finals = step.final_observations
-            self._after_cuts.append({name: x[step.truncated] for name, x in finals.items()})
-        return self._scores.record(raw)
+        is_last = t == len(self._rewards) - 1
+        if is_last or np.count_nonzero(step.truncated):
+            finals, cut = step.final_observations, step.truncated & ~self._life_lost[t]
+            if is_last:
+                self._after_cuts.append(_where(cut, finals, self._current))
+            else:
+                self._after_cuts.append({name: x[cut] for name, x in finals.items()})
+
+    def episodes(self) -> list[Episode]:
+        """Those that ended in this rollout, with their raw scores."""
+        ended = self._terminated | self._truncated
+        return self._scores.record(self._rewards, self._valid, ended, self._figures)
 
     def trajectory(self) -> Trajectory:
+        """As the learner sees it: with shaped rewards, and an ending at each lost life."""
+        settings = self._env_settings
+        rewards = self._rewards.clip(-1, 1) if settings.clip_rewards else self._rewards
         return Trajectory(
             self._observations,
             self._actions,
-            self._rewards,
-            self._terminated,
-            self._truncated,
+            (rewards * settings.reward_scale).astype(np.float32),
+            self._terminated | self._life_lost,
+            self._truncated & ~self._life_lost,
             self._valid,
             {k: np.concatenate([cut[k] for cut in self._after_cuts]) for k in self._current},
             self._start_state,

@@ -1,31 +1,12 @@
 import numpy as np
 import pytest
 
-from asyncrl.config.settings import EnvSettings
-from asyncrl.envs.batch import Step
-from asyncrl.envs.policies import SOLE
-from asyncrl.envs.scoring import ScoreKeeper, shape
 from asyncrl.errors import RunError
 from tests.support.acting import TOYS, Sole, started
 
 
 def batch(name, size=1, limit=None, **kwargs):
     return Sole(started(name, size, kwargs=kwargs, max_episode_steps=limit))
-
-
-@pytest.mark.parametrize(
-    ("envs", "steps"),
-    [((f"{TOYS}:Counter", 2), 15), (("CartPole", 2, 5), 17)],
-    ids=["reset at once", "reset in a step of its own"],
-)
-def test_six_episodes_of_five_steps_are_thirty_transitions(envs, steps):
-    envs, scores = batch(*envs), ScoreKeeper(2, SOLE)
-    episodes, transitions = [], 0
-    for t in range(steps):
-        step = envs.step(np.full(2, t % 2))
-        episodes += scores.record(step)
-        transitions += step.valid.sum()
-    assert (episodes, transitions) == ([(5.0, 5, SOLE, {})] * 6, 30)
 
 
 def test_the_final_observation_survives_the_reset():
@@ -66,21 +47,6 @@ def test_native_cartpole_is_cartpole():
 def test_a_broken_environment_is_named(fault, message):
     with pytest.raises(RunError, match=f"toy_envs:Faulty: .*{message}"):
         batch(f"{TOYS}:Faulty", fault=fault, after=1).step(np.zeros(1, int))
-
-
-def test_three_lives_are_three_endings_for_the_learner_and_one_game_for_people():
-    yes, no = np.array([True]), np.array([False])
-    game = [
-        Step({}, np.array([5.0]), no, no, {}, yes, life_lost=yes),
-        Step({}, np.array([10.0]), no, no, {}, yes, life_lost=yes),
-        Step({}, np.array([30.0]), yes, no, {}, yes, life_lost=no),
-    ]
-    seen = [shape(step, EnvSettings(name="E", clip_rewards=True)) for step in game]
-    assert [(step.rewards[0], step.terminated[0]) for step in seen] == [(1, True)] * 3
-    scores = ScoreKeeper(1, SOLE)
-    assert [scores.record(step) for step in game] == [[], [], [(45.0, 3, SOLE, {})]]
-    plain = shape(game[0], EnvSettings(name="E", end_on_life_loss=False, reward_scale=0.5))
-    assert (plain.rewards[0], plain.terminated[0]) == (2.5, False)
 
 
 @pytest.mark.parametrize("name", ["Hoarder", "ToyHoarder-v0"])

@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 
 from asyncrl.distributed.cluster import LEARNER, Task
+from asyncrl.envs.batch import Step
+from asyncrl.envs.policies import SOLE
+from asyncrl.envs.simulated import SoloBatch
 from asyncrl.rl.exploration import Behaviour
 from asyncrl.rl.noise import OrnsteinUhlenbeck
 from asyncrl.training.worker import task_rng
@@ -19,6 +22,53 @@ def test_a_trajectory_holds_what_follows_each_cut():
         assert steps.observations["observation"].ravel().tolist() == seen
         assert steps.truncated.ravel().tolist() == truncated
         assert steps.cut_observations["observation"].ravel().tolist() == after_cuts
+
+
+@pytest.mark.parametrize(
+    ("env", "length", "rollouts"),
+    [
+        (f"{TOYS}:Counter", 15, 1),
+        (f"{TOYS}:Counter", 3, 5),
+        ("CartPole", 17, 1),
+        ("CartPole", 1, 17),
+    ],
+)
+def test_six_episodes_of_five_steps_are_thirty_transitions(env, length, rollouts):
+    """CartPole's batch spends a step on each reset."""
+    actor = make_actor(f"env={env} env.max_episode_steps=5", 2, length)
+    episodes, transitions = [], 0
+    for _ in range(rollouts):
+        steps, ended = actor.unroll(Behaviour("softmax"))
+        episodes, transitions = episodes + ended, transitions + steps.valid.sum()
+    assert (episodes, transitions) == ([(5.0, 5, SOLE, {})] * 6, 30)
+
+
+@pytest.mark.parametrize(
+    ("shaping", "rewards", "terminated", "after_cuts"),
+    [
+        ("env.clip_rewards=true", [1, 1, 1, 1], [1, 1, 1, 1], [0]),
+        ("env.end_on_life_loss=false env.reward_scale=0.5", [2.5, 5, 15, 1], [0, 0, 1, 0], [9]),
+    ],
+)
+def test_three_lives_are_three_endings_for_the_learner_and_one_game_for_people(
+    monkeypatch, shaping, rewards, terminated, after_cuts
+):
+    """The second game loses a life in the step that cuts it off."""
+    yes, no = np.array([True]), np.array([False])
+    seen, final = ({"observation": np.array([[x]], np.float32)} for x in (0, 9))
+    games = iter([(5, no, no, yes), (10, no, no, yes), (30, yes, no, no), (2, no, yes, yes)])
+
+    def step(*_):
+        reward, is_over, is_cut, life_lost = next(games)
+        return {SOLE: Step(seen, np.array([reward]), is_over, is_cut, final, yes, life_lost)}
+
+    monkeypatch.setattr(SoloBatch, "step", step)
+    steps, episodes = make_actor(f"env={TOYS}:Counter {shaping}", 1, 4).unroll(Behaviour("greedy"))
+    assert episodes == [(45, 3, SOLE, {}), (2, 1, SOLE, {})]
+    assert steps.rewards.ravel().tolist() == rewards
+    assert steps.terminated.ravel().tolist() == terminated
+    assert not (steps.terminated & steps.truncated).any()
+    assert steps.cut_observations["observation"].ravel().tolist() == after_cuts
 
 
 def test_continuous_actions_are_kept_as_sampled_and_clipped_only_for_the_environment():
