@@ -7,6 +7,7 @@ import numpy as np
 
 from asyncrl.backend.framework import Tensor, keras, tf
 from asyncrl.envs.parts import centre_and_radius, choices_of
+from asyncrl.networks.blocks import BLOCK, BlockConvolution
 from asyncrl.networks.heads import Gaussian
 from asyncrl.networks.layers import NoisyDense
 from asyncrl.networks.memory import Recurrent
@@ -52,6 +53,15 @@ def _image(layer: Image, x: Tensor) -> Tensor:
             x = ops.swapaxes(shrink(ops.swapaxes(x, axis, 3)), axis, 3)
             shrink.set_weights([shares.numpy()[..., 0]])
     return (x - layer.low) * (1 / layer.range)
+
+
+@plainly.register
+def _blocks(layer: BlockConvolution, x: Tensor) -> Tensor:
+    options = {"data_format": "channels_last", "activation": "relu", "name": layer.name}
+    convolution = keras.layers.Conv2D(layer.filters, 2 * BLOCK, BLOCK, **options)
+    x = convolution(_image(layer.image, x))
+    convolution.set_weights([layer.kernel.numpy(), layer.bias.numpy()])
+    return x
 
 
 @plainly.register

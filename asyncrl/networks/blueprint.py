@@ -96,7 +96,8 @@ class Blueprint:
         for index, (key, part) in enumerate(self.spaces.parts.items()):
             x = self._prepared[key]
             if part.image_axes is not None:
-                x = image_features(x, self._settings.network.name, f"{name}_image{index}")
+                image, network = Image(part, self._settings.env.frame_size), self._settings.network
+                x = image_features(self._inputs[key], image, network.name, f"{name}_image{index}")
             features.append(x if x.ndim == 2 else keras.layers.Flatten("channels_last")(x))
         return features
 

@@ -3,6 +3,8 @@
 import math
 
 from asyncrl.backend.framework import Tensor, keras
+from asyncrl.networks.blocks import BlockConvolution
+from asyncrl.networks.preparation import Image
 
 _CONVOLUTIONS = {  # (filters, kernel, stride)
     "small-cnn": [(16, 8, 4), (32, 4, 2)],
@@ -12,15 +14,17 @@ _SMALLEST_FULL_IMAGE = 36
 """Below this the strides would leave nothing, so 3×3 kernels take their place."""
 
 
-def image_features(x: Tensor, network: str, name: str) -> Tensor:
+def image_features(raw: Tensor, image: Image, network: str, name: str) -> Tensor:
+    """`image` is the layer that prepares the `raw` part."""
     if network == "impala-cnn":
-        return _residual_stages(x, name)
-    return _convolve(x, _CONVOLUTIONS.get(network, []), name)
-
-
-def _convolve(x: Tensor, layers: list[tuple[int, int, int]], name: str) -> Tensor:
+        return _residual_stages(image(raw), name)
+    x = image(raw)
     small = min(x.shape[1:3]) < _SMALLEST_FULL_IMAGE
-    for index, (filters, kernel, stride) in enumerate(layers):
+    for index, (filters, kernel, stride) in enumerate(_CONVOLUTIONS.get(network, [])):
+        label, initializer = f"{name}_conv{index}", keras.initializers.Orthogonal(math.sqrt(2))
+        if index == 0 and not small and BlockConvolution.fits(raw, image):
+            x = BlockConvolution(image, filters, initializer, label)(raw)
+            continue
         if small:
             kernel, stride = 3, 2 if max(x.shape[1:3]) > 12 else 1
         x = keras.layers.Conv2D(
@@ -30,8 +34,8 @@ def _convolve(x: Tensor, layers: list[tuple[int, int, int]], name: str) -> Tenso
             padding="same" if small else "valid",
             data_format="channels_last",
             activation="relu",
-            kernel_initializer=keras.initializers.Orthogonal(math.sqrt(2)),
-            name=f"{name}_conv{index}",
+            kernel_initializer=initializer,
+            name=label,
         )(x)
     return keras.layers.Flatten("channels_last")(x)
 

@@ -9,6 +9,7 @@ from asyncrl.envs.intake import Intake
 from asyncrl.envs.parts import Part
 from asyncrl.envs.spaces import Spaces
 from asyncrl.errors import InputError
+from asyncrl.networks.blocks import BlockConvolution
 from asyncrl.networks.layout import Layout
 from asyncrl.networks.local import LocalNetworks
 from asyncrl.networks.preparation import Image, Vector
@@ -72,6 +73,22 @@ def test_images_come_out_channels_last_within_0_and_1():
     x[0, 1, 2, 3] = 2
     result = Image(Part((), Box(-2, 2, (2, 8, 9))), largest=84)(x).numpy()
     assert (result.shape, result[0, 2, 3, 1], result.sum()) == ((1, 8, 9, 2), 1, 1)
+
+
+@pytest.mark.parametrize("shape", [(4, 84, 84), (3, 36, 48)], ids=str)
+def test_the_convolution_over_blocks_is_the_plain_one(shape):
+    rng = np.random.default_rng(0)
+    image, pixels = Image(Part((), Box(0, 200, shape, np.uint8)), 84), rng.integers(0, 200, shape)
+    weights = [rng.normal(size=(8, 8, shape[0], 5)), rng.normal(size=5)]
+    blocks = BlockConvolution(image, 5, "zeros", "blocks")
+    plain = keras.Sequential([image, keras.layers.Conv2D(5, 8, 4, activation="relu")])
+    outputs = []
+    for layer in (blocks, plain):
+        layer(np.uint8([pixels]))
+        layer.set_weights(weights)
+        outputs.append(layer(np.uint8([pixels, pixels[::-1]])).numpy())
+    assert outputs[0].max() > 1
+    np.testing.assert_allclose(*outputs, atol=1e-4)
 
 
 def test_the_callers_precision_does_not_leak_in_or_get_lost():
