@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from asyncrl.replay.storage import Storage
+from asyncrl.replay.storage import Storage, TransitionStorage
 from asyncrl.replay.sum_tree import SumTree
 from asyncrl.rl.trajectory import Trajectory
 
@@ -19,6 +19,11 @@ class UniformReplay:
     @property
     def held(self) -> int:
         return self._storage.held
+
+    @property
+    def is_uniform_over_transitions(self) -> bool:
+        """Then the parts of one large sample are as good as several small ones."""
+        return type(self) is UniformReplay and isinstance(self._storage, TransitionStorage)
 
     def add(self, trajectory: Trajectory, lane: int = 0) -> np.ndarray:
         """Returns the [T * B] slots that it went into."""

@@ -1,5 +1,6 @@
 """The experience that acting hands to learning. Fields are arrays, or tensors inside a loss."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,6 +65,15 @@ class Transitions(NamedTuple):
 
     def scaled(self, factor: float) -> "Transitions":
         return self._replace(returns=self.returns * factor)
+
+    def split(self, count: int) -> Iterator["Transitions"]:
+        """Into batches of equal size."""
+        size = len(self.weights) // count
+        for rows in (slice(i * size, (i + 1) * size) for i in range(count)):
+            yield Transitions._make(
+                {k: x[rows] for k, x in field.items()} if isinstance(field, dict) else field[rows]
+                for field in self
+            )
 
 
 def cuts(truncated: np.ndarray) -> np.ndarray:

@@ -13,7 +13,10 @@ from asyncrl.replay.own import OwnReplay
 from asyncrl.replay.storage import SequenceStorage, Storage, TransitionStorage
 from asyncrl.rl.n_step import n_step_transitions
 from asyncrl.rl.schedules import anneal
-from asyncrl.rl.trajectory import Rollout
+from asyncrl.rl.trajectory import Rollout, Trajectory
+
+_BYTES_AT_ONCE = 200_000
+"""Of observations, so that the batches stay in the processor's cache."""
 
 
 class Experience(Protocol):
@@ -71,9 +74,12 @@ class Replayed:
         self._owed += self._add(rollout)
         if rollout.priorities is not None:
             self.set_priorities(rollout.priorities)
-        while self._owed >= self._batch_size:
-            self._owed -= self._batch_size
-            yield self._sample(progress)
+        due, self._owed = divmod(self._owed, self._batch_size)
+        most = self._most_batches_at_once(rollout.trajectory)
+        for done in range(0, int(due), most):
+            count = min(most, int(due) - done)
+            batch = self._sample(progress, count)
+            yield from batch.split(count) if count > 1 else [batch]
 
     def set_priorities(self, priorities: np.ndarray) -> None:
         self._replay.update_priorities(self._slots, priorities)
@@ -90,10 +96,17 @@ class Replayed:
         is_ready = self._warmup <= 0 and self._replay.can_sample(self._slots)
         return self._settings.replay.ratio * added if is_ready else 0.0
 
-    def _sample(self, progress: float) -> Any:
+    def _most_batches_at_once(self, trajectory: Trajectory) -> int:
+        """Small batches cost what the NumPy calls do. But priorities change with each update."""
+        if not self._replay.is_uniform_over_transitions:
+            return 1
+        size = sum(x[0, 0].nbytes for x in trajectory.observations.values())
+        return max(1, _BYTES_AT_ONCE // (self._batch_size * size))
+
+    def _sample(self, progress: float, batches: int = 1) -> Any:
         options, stages = self._settings.replay, self._settings.schedule_stages
         beta = anneal(options.beta, 1.0, progress, options.beta_schedule, stages)
-        self._slots, batch = self._replay.sample(self._samples, beta)
+        self._slots, batch = self._replay.sample(batches * self._samples, beta)
         return batch
 
 

@@ -50,6 +50,16 @@ def test_the_number_of_replays_is_poisson_and_follows_the_new_rollout():
     assert (np.mean(replays), np.var(replays)) == pytest.approx((4, 4), rel=0.1)
 
 
+def test_batches_that_are_sampled_together_are_whole_and_differ():
+    settings = "algo=dqn envs_per_worker=1 algo.n_step=1 replay.batch_size=64 replay.ratio=96"
+    [batches] = batches_of(settings, rollout(steps(0)))
+    seen = [batch.observations["observation"].ravel() for batch in batches]
+    assert len({tuple(x) for x in seen}) == len(batches) == 3
+    for before, batch in zip(seen, batches, strict=True):
+        assert (len(batch.weights), set(before)) == (64, {0, 1})
+        assert (batch.next_observations["observation"].ravel() == before + 1).all()
+
+
 def test_an_actors_priorities_are_the_first_ones():
     settings = "algo=apex envs_per_worker=1 replay.alpha=1 replay.batch_size=1000 replay.ratio=500"
     [[batch]] = batches_of(settings, rollout(steps(0), priorities=np.array([1.0, 9.0])))
