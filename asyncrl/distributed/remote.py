@@ -89,6 +89,29 @@ def _gist(error: Any) -> str:
 # The few operations that shared state is made of.
 
 
+def call_on(device: str, function: Callable[[Tensor], Tensor], request: Tensor) -> Tensor:
+    """A function of one float32 vector that runs on another task, and captures no tensor.
+
+    That is one request, with the vector in it. Operations placed on that task would take three,
+    and twice the processor time: one to start them, and one to fetch each vector. A session's
+    timeout does not end such a call, but the channel's pings do.
+    """
+    if not device:
+        return function(request)
+
+    def answer(vector: Tensor) -> Tensor:  # A server refuses operations named after a <lambda>.
+        return function(vector)
+
+    traced = tf.function(answer, autograph=False)
+    concrete = traced.get_concrete_function(tf.TensorSpec([None], tf.float32))
+    concrete.add_to_graph()
+    target = tf.DeviceSpec(replica=0, device_type="CPU", device_index=0).make_merged_spec(
+        tf.DeviceSpec.from_string(device)
+    )
+    options = {"target": target.to_string(), "Tout": [tf.float32], "f": concrete}
+    return tf.raw_ops.RemoteCall(args=[request], **options)[0]
+
+
 def variable(name: str, dtype: Any, shape: Sequence[int]) -> Tensor:
     return tf.raw_ops.VarHandleOp(dtype=dtype, shape=shape, shared_name=name)
 

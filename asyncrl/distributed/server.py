@@ -13,10 +13,11 @@ from asyncrl.errors import InputError
 _CHANNEL_OPTIONS = {
     # gRPC follows proxy variables even to loopback.
     "grpc.enable_http_proxy": 0,
-    # These two make the kernel drop a connection whose data has gone unacknowledged for 10 s.
-    # Else a machine that vanished would be dialled again only after a quarter of an hour.
-    "grpc.keepalive_time_ms": 7_200_000,
+    # A call that has heard nothing for 5 s sends a ping, and fails if that or any data goes
+    # unanswered for 10 s. Else a machine that vanished would be given a quarter of an hour.
+    "grpc.keepalive_time_ms": 5_000,
     "grpc.keepalive_timeout_ms": 10_000,
+    "grpc.http2.ping_timeout_ms": 10_000,
     # A host name may pass to a new machine.
     "grpc.dns_min_time_between_resolutions_ms": 1000,
 }

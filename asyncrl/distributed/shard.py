@@ -42,11 +42,3 @@ class Shard:
         with tf.control_dependencies([applied]):
             gap = remote.read(self.vectors["weights"]) - remote.read(self.vectors[TARGET])
         return remote.add(self.vectors[TARGET], self._target_rate * gap)
-
-    def reply(self, role: str, *counters: Tensor) -> Tensor:
-        """A vector, and behind it the bits of its version and of the `counters`."""
-        tail = tf.concat([remote.read(self.updates), *counters], 0)
-        words = tf.reshape(tf.bitcast(tail, tf.float32), [-1])
-        # Read second, so that a vector is never older than the version that comes with it.
-        with tf.control_dependencies([words]):
-            return tf.concat([remote.read(self.vectors[role]), words], 0)

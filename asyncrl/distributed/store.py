@@ -1,29 +1,23 @@
 """The parameter store: flat vectors sliced over the parameter servers, counters and reports."""
 
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from asyncrl.backend.framework import Tensor, tf
 from asyncrl.config.settings import OptimizerSettings
+from asyncrl.distributed.holdings import WORDS, Holdings, now, with_numbers
 from asyncrl.distributed.mailbox import Mailbox
-from asyncrl.distributed.remote import Remote, add, assign, placeholder, read, variable
-from asyncrl.distributed.shard import Shard
+from asyncrl.distributed.remote import Remote, add, assign, call_on, placeholder, read
 from asyncrl.distributed.state import TARGET, GroupState, Reply, SharedState, Status
 
-_HEADER_NUMBERS = 4
-_STATUS_NUMBERS = 8
-_WORDS = 2
-"""The float32 words that carry the bits of one float64."""
+_STATUS_WORDS = 8 * WORDS
 
 
 class ParameterStore:
     """One process's handle on the shared state. Each method is one round trip.
-
-    Every tensor that crosses between tasks is a request of its own, so a push travels to each
-    server as one vector with its counts and learning rate behind it, and comes back as one.
 
     The state is named by its epoch, and each restore begins a new one. So no call can mistake
     an empty server, or a later state, for the one that it was made for: it fails.
@@ -44,22 +38,14 @@ class ParameterStore:
         self._remote = remote
         self._call = remote.call
         self._devices = devices
-        self._first = devices[0]
         self._optimizer = optimizer
         self._target_groups = list(targets)
-        self._reports = Mailbox(remote, f"reports-{epoch}", self._first)
-        self._shards: dict[str, list[Shard]] = {}
-        with remote.graph.as_default(), tf.device(self._first):
-            for group, size in sizes.items():
-                edges = [size * i // len(devices) for i in range(len(devices) + 1)]
-                self._shards[group] = [
-                    Shard(f"{epoch}/{group}/{i}", slice(*ends), devices[i], targets.get(group))
-                    for i, ends in enumerate(pairwise(edges))
-                ]
-            self._counts = variable(f"{epoch}/steps_and_episodes", tf.float64, [2])
-            self._target_step = variable(f"{epoch}/target_step", tf.float64, [1])
-            self._filters = variable(f"{epoch}/filters", tf.float64, [filter_size])
-            self._control = variable(f"{epoch}/seconds_stop_and_stamp", tf.float64, [3])
+        self._reports = Mailbox(remote, f"reports-{epoch}", devices[0])
+        self._holdings = partial(Holdings, epoch, devices, sizes, targets, filter_size)
+        with remote.graph.as_default():
+            servers = [self._holdings(number) for number in range(len(devices))]
+        self._first = servers[0]
+        self._shards = {group: [server.shards[group] for server in servers] for group in sizes}
 
     def is_ready(self) -> bool:
         """Whether the master has restored this epoch's state, and every server still has it."""
@@ -80,23 +66,20 @@ class ParameterStore:
         episodes: int,
     ) -> Reply:
         """Apply a gradient of the weights that had this `version`, and add to the counters."""
-        requests = []
-        for shard, seen in zip(self._shards[group], version, strict=True):
-            header = np.array([steps, episodes, learning_rate, seen], np.float64)
-            requests.append(np.concatenate([gradient[shard.part], header.view(np.float32)]))
+        requests = [
+            with_numbers([gradient[shard.part]], steps, episodes, learning_rate, seen)
+            for shard, seen in zip(self._shards[group], version, strict=True)
+        ]
         return _unpack(self._call(self._build_push, (group,), *requests))
 
-    def pull(self, group: str, role: str = "weights") -> Reply:
-        return _unpack(self._call(self._build_pull, (group, role)))
-
-    def count_and_pull(self, group: str, steps: int, episodes: int) -> Reply:
-        counts = np.array([steps, episodes], np.float64)
-        return _unpack(self._call(self._build_count_and_pull, (group,), counts))
+    def pull(self, group: str, role: str = "weights", steps: int = 0, episodes: int = 0) -> Reply:
+        """It also adds to the counters."""
+        requests = [with_numbers([], steps, episodes) for _ in self._devices]
+        return _unpack(self._call(self._build_pull, (group, role), *requests))
 
     def count(self, steps: int, episodes: int) -> Status:
         """Add to the counters without an update."""
-        counts = np.array([steps, episodes], np.float64)
-        return _status(self._call(self._build_count, (), counts)[0])
+        return _status(self._call(self._build_count, (), with_numbers([], steps, episodes))[0])
 
     def add_to_filters(self, sums: np.ndarray) -> np.ndarray:
         """Returns the totals."""
@@ -115,11 +98,8 @@ class ParameterStore:
         """Replace every group's update count, and those of its vectors that are given."""
         roles = [(name, role) for name in self._shards for role in groups[name].vectors]
         counts = [target_step, *(groups[name].updates for name in self._shards)]
-        header = np.array(counts, np.float64).view(np.float32)
         requests = [
-            np.concatenate(
-                [*(groups[g].vectors[role][self._shards[g][i].part] for g, role in roles), header]
-            )
+            with_numbers([groups[g].vectors[r][self._shards[g][i].part] for g, r in roles], *counts)
             for i in range(len(self._devices))
         ]
         key = tuple(f"{name}/{role}" for name, role in roles)
@@ -170,89 +150,48 @@ class ParameterStore:
     def _restored(self) -> list[Tensor]:
         shards = [shard for shards in self._shards.values() for shard in shards]
         sliced = [handle for s in shards for handle in (*s.vectors.values(), s.updates)]
-        return [*sliced, self._counts, self._target_step, self._filters]
+        return [*sliced, self._first.counts, self._first.target_step, self._first.filters]
 
-    def _read_status(self) -> Tensor:
-        with tf.device(self._first):
-            updates = tf.add_n([read(shards[0].updates) for shards in self._shards.values()])
-            counters = [read(self._counts), updates, read(self._target_step), read(self._control)]
-            return tf.concat([*counters, _now()], 0)
+    def _served(self, serve: Callable[..., Tensor], *arguments: Any, servers: int = 0) -> Any:
+        """A request for each server, or for the first few, and its reply."""
 
-    def _reply(self, group: str, shard: Shard, role: str) -> Tensor:
-        status = [self._read_status()] if shard is self._shards[group][0] else []
-        return shard.reply(role, *status)
+        def answer(number: int, request: Tensor) -> Tensor:
+            return serve(self._holdings(number), request, *arguments)
+
+        devices = self._devices[: servers or None]
+        requests = [placeholder(tf.float32) for _ in devices]
+        return requests, [
+            call_on(device, partial(answer, i), requests[i]) for i, device in enumerate(devices)
+        ]
 
     def _build_is_ready(self) -> Any:
-        handles = [*self._restored(), self._control]
+        handles = [*self._restored(), self._first.control]
         return [], [tf.raw_ops.VarIsInitializedOp(resource=handle) for handle in handles]
 
     def _build_push(self, group: str) -> Any:
-        requests: list[Tensor] = []
-        replies: list[Tensor] = []
-        for shard in self._shards[group]:
-            with tf.device(shard.device):
-                requests.append(placeholder(tf.float32))
-                gradient, words = tf.split(requests[-1], [-1, _HEADER_NUMBERS * _WORDS], num=2)
-                header = tf.bitcast(tf.reshape(words, [-1, _WORDS]), tf.float64)
-                done = [shard.update(self._optimizer, gradient, header[2], header[3])]
-                if not replies:
-                    done.append(add(self._counts, header[:2]))
-                with tf.control_dependencies(done):
-                    replies.append(self._reply(group, shard, "weights"))
-        return requests, replies
+        return self._served(Holdings.push, group, self._optimizer)
 
     def _build_pull(self, group: str, role: str) -> Any:
-        replies = []
-        for shard in self._shards[group]:
-            with tf.device(shard.device):
-                replies.append(self._reply(group, shard, role))
-        return [], replies
-
-    def _build_count_and_pull(self, group: str) -> Any:
-        counts = placeholder(tf.float64)
-        counted, replies = add(self._counts, counts), []
-        for number, shard in enumerate(self._shards[group]):
-            with tf.device(shard.device), tf.control_dependencies([] if number else [counted]):
-                replies.append(self._reply(group, shard, "weights"))
-        return [counts], replies
+        return self._served(Holdings.pull, group, role)
 
     def _build_publish(self, *key: str) -> Any:
-        requests, done = [], []
-        for i, device in enumerate(self._devices):
-            shards = {name: shards[i] for name, shards in self._shards.items()}
-            handles = [shards[g].vectors[role] for g, _, role in (k.rpartition("/") for k in key)]
-            counters = [shard.updates for shard in shards.values()]
-            requests.append(placeholder(tf.float32))
-            # Assigning alone would bring a variable back to life on a server that has lost it.
-            with tf.device(device), tf.control_dependencies([read(counters[0])]):
-                sizes = [handle.op.get_attr("shape").dim[0].size for handle in handles]
-                *vectors, words = tf.split(requests[-1], [*sizes, -1], num=len(sizes) + 1)
-                header = tf.bitcast(tf.reshape(words, [-1, 1, _WORDS]), tf.float64)
-                counts = tf.unstack(header, len(counters) + 1)
-                pairs = zip([*handles, *counters], [*vectors, *counts[1:]], strict=True)
-                done.append([assign(*pair) for pair in pairs])
-                if device == self._first:
-                    done[-1].append(assign(self._target_step, counts[0]))
-        with tf.control_dependencies(done[0]):
-            return requests, [self._read_status()], tf.nest.flatten(done[1:])
+        return self._served(Holdings.publish, [name.rsplit("/", 1) for name in key])
 
     def _build_count(self) -> Any:
-        counts = placeholder(tf.float64)
-        with tf.control_dependencies([add(self._counts, counts)]):
-            return [counts], [self._read_status()]
+        return self._served(Holdings.count, servers=1)
 
     def _build_add_to_filters(self) -> Any:
         sums = placeholder(tf.float64)
-        with tf.control_dependencies([add(self._filters, sums)]):
-            return [sums], [read(self._filters)]
+        with tf.control_dependencies([add(self._first.filters, sums)]):
+            return [sums], [read(self._first.filters)]
 
     def _build_sync_targets(self) -> Any:
         slices = [shard.vectors for group in self._target_groups for shard in self._shards[group]]
         copied = [assign(vectors[TARGET], read(vectors["weights"])) for vectors in slices]
-        with tf.device(self._first), tf.control_dependencies(copied):
-            stamped = assign(self._target_step, read(self._counts)[:1])
+        with tf.device(self._devices[0]), tf.control_dependencies(copied):
+            stamped = assign(self._first.target_step, read(self._first.counts)[:1])
         with tf.control_dependencies([stamped]):
-            return [], [self._read_status()]
+            return [], [self._first.status()]
 
     def _build_restore(self) -> Any:
         handles = self._restored()
@@ -261,38 +200,33 @@ class ParameterStore:
 
     def _build_announce(self) -> Any:
         control = placeholder(tf.float64)
-        with tf.device(self._first):
-            announced = assign(self._control, tf.concat([control, _now()], 0))
+        with tf.device(self._devices[0]):
+            announced = assign(self._first.control, tf.concat([control, now()], 0))
         with tf.control_dependencies([announced]):
-            return [control], [self._read_status()]
+            return [control], [self._first.status()]
 
     def _build_snapshot(self) -> Any:
-        values = [self._read_status()]
+        values = [self._first.status()]
         for shards in self._shards.values():
             values += [read(shard.vectors[role]) for role in shards[0].vectors for shard in shards]
             values.append(read(shards[0].updates))
-        return [], [*values, read(self._filters)]
+        return [], [*values, read(self._first.filters)]
 
     def _build_discard(self) -> Any:
-        handles = [*self._restored(), self._control, self._reports.handle]
+        handles = [*self._restored(), self._first.control, self._reports.handle]
         return [], [], [tf.raw_ops.DestroyResourceOp(resource=handle) for handle in handles]
 
 
-def _now() -> Tensor:
-    """The server's own clock, so that no two machines' clocks are ever compared."""
-    return tf.reshape(tf.raw_ops.Timestamp(), [1])
-
-
 def _status(values: np.ndarray) -> Status:
-    *counters, seconds, stop, announced_at, now = values.tolist()
+    *counters, seconds, stop, announced_at, clock = values.view(np.float64).tolist()
     steps, episodes, updates, target_step = map(int, counters)
-    return Status(steps, episodes, updates, target_step, seconds, bool(stop), now - announced_at)
+    return Status(steps, episodes, updates, target_step, seconds, bool(stop), clock - announced_at)
 
 
 def _unpack(replies: Sequence[np.ndarray]) -> Reply:
     first, *others = replies
-    status = _status(first[-_STATUS_NUMBERS * _WORDS :].view(np.float64))
-    versioned = [first[: -_STATUS_NUMBERS * _WORDS], *others]
-    version = tuple(int(part[-_WORDS:].view(np.float64)[0]) for part in versioned)
-    slices = [part[:-_WORDS] for part in versioned]
+    status = _status(first[-_STATUS_WORDS:])
+    versioned = [first[:-_STATUS_WORDS], *others]
+    version = tuple(int(part[-WORDS:].view(np.float64)[0]) for part in versioned)
+    slices = [part[:-WORDS] for part in versioned]
     return Reply(np.concatenate(slices) if others else slices[0], version, status)

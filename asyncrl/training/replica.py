@@ -42,7 +42,7 @@ class Replica:
     def refresh(self, steps: int, episodes: int) -> None:
         """Count, and pull every group, when there is no gradient to push."""
         first, *others = self._groups
-        self._take(first, self._store.count_and_pull(first, steps, episodes))
+        self._take(first, self._store.pull(first, steps=steps, episodes=episodes))
         for group in others:
             self._take(group, self._store.pull(group))
         self._follow_copied_targets()

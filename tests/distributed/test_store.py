@@ -82,7 +82,7 @@ def test_a_learner_publishes_the_vectors_that_it_names_and_every_count(shards):
     store.restore(SharedState({g: GroupState(vectors) for g, vectors in zeros.items()}, steps=9))
     new = {"a": GroupState({"weights": np.float32([1, 2, 3, 4])}, 5), "b": GroupState({}, 6)}
     assert store.publish(new, target_step=7)[:4] == (9, 0, 11, 7)
-    weights, version, status = store.count_and_pull("a", 2, 1)
+    weights, version, status = store.pull("a", steps=2, episodes=1)
     assert (weights.tolist(), version, status[:2]) == ([1, 2, 3, 4], (5,) * shards, (11, 1))
     assert not store.snapshot().groups["b"].vectors["weights"].any()
     store.discard()

@@ -1,0 +1,112 @@
+"""What one parameter server holds of an epoch, and what it does for each request."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from asyncrl.backend.framework import Tensor, tf
+from asyncrl.config.settings import OptimizerSettings
+from asyncrl.distributed.remote import add, assign, read, variable
+from asyncrl.distributed.shard import Shard
+
+WORDS = 2
+"""The float32 words that carry the bits of one float64."""
+_PUSH_NUMBERS = 4
+
+
+def with_numbers(vectors: Sequence[np.ndarray], *numbers: float) -> np.ndarray:
+    """A request: float32 vectors, and behind them the bits of some exact numbers."""
+    return np.concatenate([*vectors, np.array(numbers, np.float64).view(np.float32)])
+
+
+class Holdings:
+    """Handles in the current graph. The first server also has the counters and the filters."""
+
+    def __init__(
+        self,
+        epoch: str,
+        devices: Sequence[str],
+        sizes: Mapping[str, int],
+        targets: Mapping[str, float],
+        filter_size: int,
+        number: int,
+    ) -> None:
+        self.is_first = number == 0
+        self.shards = {}
+        for group, size in sizes.items():
+            part = slice(*(size * edge // len(devices) for edge in (number, number + 1)))
+            name = f"{epoch}/{group}/{number}"
+            self.shards[group] = Shard(name, part, devices[number], targets.get(group))
+        if self.is_first:
+            with tf.device(devices[0]):
+                self.counts = variable(f"{epoch}/steps_and_episodes", tf.float64, [2])
+                self.target_step = variable(f"{epoch}/target_step", tf.float64, [1])
+                self.filters = variable(f"{epoch}/filters", tf.float64, [filter_size])
+                self.control = variable(f"{epoch}/seconds_stop_and_stamp", tf.float64, [3])
+
+    def status(self) -> Tensor:
+        with tf.device(self.counts.device):
+            updates = tf.add_n([read(shard.updates) for shard in self.shards.values()])
+            counters = [read(self.counts), updates, read(self.target_step), read(self.control)]
+            return tf.concat([*counters, now()], 0)
+
+    # Each request and each reply is one float32 vector.
+
+    def push(self, request: Tensor, group: str, optimizer: OptimizerSettings) -> Tensor:
+        """A gradient, then steps, episodes, the learning rate and the version that it is for."""
+        gradient, words = tf.split(request, [-1, _PUSH_NUMBERS * WORDS], num=2)
+        numbers = _numbers(words)
+        done = [self.shards[group].update(optimizer, gradient, numbers[2], numbers[3])]
+        if self.is_first:
+            done.append(add(self.counts, numbers[:2]))
+        with tf.control_dependencies(done):
+            return self._reply(group, "weights")
+
+    def pull(self, request: Tensor, group: str, role: str) -> Tensor:
+        """Steps and episodes to count first."""
+        with tf.control_dependencies(
+            [add(self.counts, _numbers(request))] if self.is_first else []
+        ):
+            return self._reply(group, role)
+
+    def count(self, request: Tensor) -> Tensor:
+        with tf.control_dependencies([add(self.counts, _numbers(request))]):
+            return _words(self.status())
+
+    def publish(self, request: Tensor, roles: Sequence[Sequence[str]]) -> Tensor:
+        """A vector for each group and role, then the target's step and each group's updates."""
+        handles = [self.shards[group].vectors[role] for group, role in roles]
+        counters = [shard.updates for shard in self.shards.values()]
+        # Assigning alone would bring a variable back to life on a server that has lost it.
+        with tf.control_dependencies([read(counters[0])]):
+            sizes = [handle.op.get_attr("shape").dim[0].size for handle in handles]
+            *vectors, words = tf.split(request, [*sizes, -1], num=len(sizes) + 1)
+            target_step, *counts = tf.split(_numbers(words), len(counters) + 1)
+            pairs = zip([*handles, *counters], [*vectors, *counts], strict=True)
+            done = [assign(*pair) for pair in pairs]
+            if self.is_first:
+                done.append(assign(self.target_step, target_step))
+        with tf.control_dependencies(done):
+            return _words(self.status()) if self.is_first else tf.identity(words)
+
+    def _reply(self, group: str, role: str) -> Tensor:
+        """A vector, then its version, and from the first server the status."""
+        shard = self.shards[group]
+        status = [self.status()] if self.is_first else []
+        words = _words(tf.concat([read(shard.updates), *status], 0))
+        # Read second, so that a vector is never older than the version that comes with it.
+        with tf.control_dependencies([words]):
+            return tf.concat([read(shard.vectors[role]), words], 0)
+
+
+def now() -> Tensor:
+    """The server's own clock, so that no two machines' clocks are ever compared."""
+    return tf.reshape(tf.raw_ops.Timestamp(), [1])
+
+
+def _numbers(words: Tensor) -> Tensor:
+    return tf.bitcast(tf.reshape(words, [-1, WORDS]), tf.float64)
+
+
+def _words(numbers: Tensor) -> Tensor:
+    return tf.reshape(tf.bitcast(numbers, tf.float32), [-1])
