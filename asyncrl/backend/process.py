@@ -37,6 +37,9 @@ def preload_tensorflow(convolutions: bool) -> None:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1" if convolutions else "0")
     # Else a process's first session or server would decide the compute threads of all.
     os.environ.setdefault("TF_OVERRIDE_GLOBAL_THREADPOOL", "1")
+    # Of a seat in bfloat16: its three digits are too few for values and logits.
+    products = "MatMul,BatchMatMul,BatchMatMulV2,Einsum"
+    os.environ["TF_AUTO_MIXED_PRECISION_GRAPH_REWRITE_ALLOWLIST_REMOVE"] = products
     gc.disable()
     try:
         with _hidden("matplotlib"):  # Keras would spend a second on it, for its image galleries.

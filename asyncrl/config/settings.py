@@ -229,6 +229,7 @@ class ResourceSettings(Section):
     convolutions: bool | None = setting(
         None, "use the kernels that suit convolutions; by default where there are images"
     )
+    bfloat16: bool = setting(False, "train convolutions in it, on a processor that has it")
     ps_threads: Integer = setting(PS_THREADS, "pushes that a ps applies at once", ge=1, le=1024)
 
 

@@ -72,9 +72,11 @@ def run_member(site: Site, task: Task, pulse: Pulse, turns: Turns) -> Kind | Non
 def seat_of(settings: Settings, task: Task) -> Seat:
     resources = settings.resources
     if task.job == "worker":
-        return find_seat(task.job, resources.worker_device, resources.worker_threads, task.number)
-    threads = min(usable_cores(), _MOST_DEFAULT_THREADS) if settings.convolutions else 1
-    return find_seat(task.job, resources.learner_device, resources.learner_threads or threads)
+        seat = find_seat(task.job, resources.worker_device, resources.worker_threads, task.number)
+    else:
+        threads = min(usable_cores(), _MOST_DEFAULT_THREADS) if settings.convolutions else 1
+        seat = find_seat(task.job, resources.learner_device, resources.learner_threads or threads)
+    return seat.in_bfloat16() if resources.bfloat16 else seat
 
 
 def _work(

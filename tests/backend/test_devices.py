@@ -1,13 +1,39 @@
+import json
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
-from asyncrl.backend.devices import find_seat
+from asyncrl.backend import devices
+from asyncrl.backend.devices import CPU, Seat, find_seat
 from asyncrl.backend.framework import tf
 from asyncrl.distributed.cluster import LEARNER, Task
 from asyncrl.errors import InputError
 from asyncrl.networks.local import LocalNetworks
 from asyncrl.training.member_task import seat_of
-from tests.support.in_process import Rig
+from tests.support.commands import DEADLINE
+from tests.support.in_process import Rig, settle
+
+# TensorFlow reads what `preload_tensorflow` sets only once in a process.
+IN_BOTH_PRECISIONS = """
+import json
+from asyncrl.backend.process import preload_tensorflow
+preload_tensorflow(convolutions=True)
+import numpy as np
+from asyncrl.backend.calls import Traced
+from asyncrl.backend.devices import CPU
+from asyncrl.backend.framework import tf
+
+def both(x, kernel):
+    dense = tf.matmul(x[0, 0], kernel[0, 0])
+    return {"convolution": tf.nn.conv2d(x, kernel, 1, "VALID"), "dense": dense}
+
+inputs = np.full((1, 1, 1, 1), 1 + 2**-12, np.float32), np.ones((1, 1, 1, 1), np.float32)
+for seat in CPU, CPU.in_bfloat16():
+    session = tf.compat.v1.Session(graph=tf.Graph(), config=seat.config())
+    print(json.dumps({k: x.item() for k, x in Traced(session, both, seat.device)(*inputs).items()}))
+"""
 
 
 def test_a_learner_trains_wholly_on_the_logical_device_that_it_is_given():
@@ -16,7 +42,7 @@ def test_a_learner_trains_wholly_on_the_logical_device_that_it_is_given():
         "resources.learner_device=cpu:2 resources.learner_threads=3"
     )
     seat = seat_of(rig.settings, LEARNER)
-    assert seat_of(rig.settings, Task("worker", 0)) == ("CPU", 0, 1)
+    assert seat_of(rig.settings, Task("worker", 0)) == ("CPU", 0, 1, False)
     assert (seat.config().intra_op_parallelism_threads, seat.config().allow_soft_placement) == (
         3,
         0,
@@ -35,3 +61,27 @@ def test_workers_take_turns_on_the_gpus_and_their_memory_grows(monkeypatch):
     assert (config.device_count["GPU"], config.gpu_options.allow_growth) == (2, True)
     with pytest.raises(InputError, match="worker_device is gpu:2, but TensorFlow sees 2 GPU"):
         find_seat("worker", "gpu:2", 1)
+
+
+@pytest.mark.parametrize(
+    ("flags", "has_it"),
+    [("avx2 avx512_bf16", True), ("amx_bf16", True), ("avx2 avx512f", False), (None, False)],
+)
+def test_bfloat16_is_for_atari_on_a_processor_that_has_it(flags, has_it, monkeypatch, tmp_path):
+    monkeypatch.setattr(devices, "_CPU_INFO", tmp_path / "cpuinfo")
+    if flags:
+        (tmp_path / "cpuinfo").write_text(f"flags : {flags}\n")
+    cases = ["env=Pong", "env=Pong resources.bfloat16=false", "env=CartPole"]
+    chosen = [seat_of(settle(case)[0], Task("worker", 0)).bfloat16 for case in cases]
+    assert chosen == [has_it, False, False]
+    assert not Seat("GPU", 0, 1).in_bfloat16().bfloat16
+
+
+@pytest.mark.skipif(not CPU.in_bfloat16().bfloat16, reason="this processor has no bfloat16")
+def test_bfloat16_rounds_convolutions_and_leaves_dense_layers_exact():
+    command = [sys.executable, "-c", IN_BOTH_PRECISIONS]
+    done = subprocess.run(command, capture_output=True, check=True, timeout=DEADLINE)
+    assert [json.loads(line) for line in done.stdout.splitlines()] == [
+        {"convolution": 1.000244140625, "dense": 1.000244140625},
+        {"convolution": 1.0, "dense": 1.000244140625},
+    ]

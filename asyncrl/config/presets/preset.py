@@ -50,7 +50,7 @@ class Preset:
 
 
 ANY_ACTIONS: tuple[Trait, ...] = ("discrete", "branched", "continuous", "unbounded")
-ATARI: Layer = {"env": {"clip_rewards": True}}
+ATARI: Layer = {"env": {"clip_rewards": True}, "resources": {"bfloat16": True}}
 NO_ENTROPY_BONUS: Layer = {"algo": {"entropy_weight": 0.0}}
 """With NoisyNet, whose noise takes its place (Fortunato et al. 2018, section 3.1)."""
 SHARED_CNN: Layer = {"name": "small-cnn", "activation": "relu", "shared": True}
