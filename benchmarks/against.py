@@ -1,4 +1,4 @@
-"""Steps a second of A3C in this checkout, as a share of those in an earlier commit.
+"""Steps a second in this checkout, as a share of those in an earlier commit.
 
 The two take turns at going first. The share is the geometric mean over the pairs, with its 95%
 interval. Both run on the libraries that are installed now.
@@ -13,24 +13,26 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from contenders import race_ours
 from harness import verdict
-from speed import CASES, our_speed
+from works import WORKS
 
 from asyncrl.results.confidence import mean_and_margin
 
 ROOT = Path(__file__).parents[1]
 
 
-def speed_of(source, game):
+def speed_of(source, name):
     os.environ["PYTHONPATH"] = str(source)
-    return our_speed(game)
+    work = WORKS[name]
+    return race_ours(work.flags, work.warm_up + work.seconds).speed(work.warm_up)
 
 
-def share(earlier, game, pairs):
+def share(earlier, name, pairs):
     logs = []
     for pair in range(pairs):
-        speeds = {x: speed_of(x, game) for x in [ROOT, earlier][:: -1 if pair % 2 else 1]}
-        print(f"{game}: {speeds[ROOT]:,.0f} against {speeds[earlier]:,.0f} steps/s", flush=True)
+        speeds = {x: speed_of(x, name) for x in [ROOT, earlier][:: -1 if pair % 2 else 1]}
+        print(f"{name}: {speeds[ROOT]:,.0f} against {speeds[earlier]:,.0f} steps/s", flush=True)
         logs.append(math.log(speeds[ROOT] / speeds[earlier]))
     mean, margin, _ = mean_and_margin(np.array(logs))
     return np.exp([mean, mean - margin, mean + margin])
@@ -39,7 +41,7 @@ def share(earlier, game, pairs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("commit")
-    parser.add_argument("games", nargs="*", help=f"default: all of {', '.join(CASES)}")
+    parser.add_argument("works", nargs="+", choices=[k for k, x in WORKS.items() if not x.goal])
     parser.add_argument("--pairs", type=int, default=6)
     parser.add_argument("--least", type=float, default=0.95, help="the share to meet")
     options = parser.parse_args()
@@ -47,10 +49,10 @@ def main():
     all_met = True
     with tempfile.TemporaryDirectory() as earlier:
         subprocess.run(["tar", "-x"], input=archive, cwd=earlier, check=True)
-        for game in options.games or CASES:
-            mean, low, high = share(earlier, game, options.pairs)
+        for name in options.works:
+            mean, low, high = share(earlier, name, options.pairs)
             all_met &= (met := mean >= options.least)
-            print(f"{game}: {mean:.3f} ({low:.3f} to {high:.3f}; {verdict(met)})", flush=True)
+            print(f"{name}: {mean:.3f} ({low:.3f} to {high:.3f}; {verdict(met)})", flush=True)
     return 0 if all_met else 1
 
 

@@ -1,77 +1,85 @@
-"""Steps a second of A3C beside Stable-Baselines3's A2C, in alternation on the same cores.
+"""asyncrl beside its peers, in alternation on the same cores, with start-up counted apart.
 
-Both step 32 environments with the same network and rollout length, and start-up is left out.
-The peer first tries its thread counts and vector environments, and keeps the fastest.
+It installs each peer, lets it try its ways of using the cores, races the fastest, and then writes
+speed.json, and the table and the chart of docs/performance.md. Works that are not named keep
+their last results.
 """
 
 import argparse
-import statistics
-import subprocess
+import json
+import re
 import sys
-import tempfile
+from functools import partial
 from pathlib import Path
 
-from harness import metrics, train, verdict
+import speed_report
+from ceiling import ceiling
+from contenders import install, race_ours, race_peer
+from works import WORKS
 
-HERE = Path(__file__).parent
-PEER_PACKAGES = ["torch==2.13.0", "stable-baselines3==2.9.*", "ale-py", "opencv-python-headless"]
-WORKERS, ENVS_PER_WORKER = 2, 16
-CASES = {  # game: (network, rollout length, warm-up seconds, timed seconds, target ratio)
-    "CartPole": ("mlp", 16, 2, 10, 2.5),
-    "Breakout": ("nature-cnn", 20, 3, 20, 1.5),
-}
-PEER_SETUPS = ["--threads 1", "--threads 2", "--threads 2 --subprocesses"]
+RESULTS = Path(__file__).with_name("speed.json")
+SEEDS_FOR_A_GOAL = 5
 
 
-def install_peer(venv):
-    if not venv.exists():
-        subprocess.run([sys.executable, "-m", "venv", venv], check=True)
-    subprocess.run([venv / "bin/pip", "install", "--quiet", *PEER_PACKAGES], check=True)
+def timed(work, race, seed):
+    """Steps a second, or else seconds to the goal or None; and the seconds of start-up."""
+    if work.goal is not None:
+        run = race(work.seconds, seed, work.goal)
+        return run.seconds_to(work.goal), run.start_up
+    run = race(work.warm_up + work.seconds, seed)
+    return run.speed(work.warm_up), run.start_up
 
 
-def peer_speed(venv, game, setup):
-    _, rollout, warm_up, seconds, _ = CASES[game]
-    flags = (
-        f"{game} --envs {WORKERS * ENVS_PER_WORKER} --rollout {rollout} "
-        f"--warm-up {warm_up} --seconds {seconds} {setup}"
-    )
-    command = [venv / "bin/python", HERE / "peer_a2c.py", *flags.split()]
-    return float(subprocess.run(command, check=True, capture_output=True).stdout)
+def fastest_setup(work, rival):
+    if len(rival.setups) == 1:
+        return rival.setups[0]
+    brief = work._replace(goal=None, seconds=min(work.seconds, 10))
+    speeds = [
+        timed(brief, partial(race_peer, rival.peer, rival.job | setup), 1)[0]
+        for setup in rival.setups
+    ]
+    for setup, speed in zip(rival.setups, speeds, strict=True):
+        print(f"  {rival.name} tries {setup}: {speed:,.0f} steps/s", flush=True)
+    return rival.setups[speeds.index(max(speeds))]
 
 
-def our_speed(game):
-    network, rollout, warm_up, seconds, _ = CASES[game]
-    flags = (
-        f"--env {game} --workers {WORKERS} --envs-per-worker {ENVS_PER_WORKER} --network {network} "
-        f"--set algo.rollout_length={rollout} --max-time {warm_up + seconds + 1}"
-    )
-    with tempfile.TemporaryDirectory() as run:
-        train(*flags.split(), "--out", run)
-        first, *_, last = [row for row in metrics(run) if row["time"] >= warm_up]
-    return (last["step"] - first["step"]) / (last["time"] - first["time"])
+def measure(work, repeats):
+    races = {"asyncrl": partial(race_ours, work.flags)}
+    entries = {"asyncrl": {}}
+    for rival in work.rivals:
+        setup = fastest_setup(work, rival)
+        races[rival.name] = partial(race_peer, rival.peer, rival.job | setup)
+        entries[rival.name] = {"setup": setup}
+    for seed in range(1, 1 + (repeats if work.goal is None else SEEDS_FOR_A_GOAL)):
+        for name, race in races.items():
+            figure, start_up = timed(work, race, seed)
+            print(f"  {name}: {figure or 0:,.1f}, after a start-up of {start_up:.1f} s", flush=True)
+            entries[name].setdefault("figures", []).append(figure and round(figure, 2))
+            entries[name].setdefault("start_ups", []).append(round(start_up, 1))
+    if work.goal is not None:
+        return {"entries": entries}
+    env, size = re.findall(r"--env(?:s-per-worker)? (\S+)", work.flags)
+    return {"entries": entries, "ceiling": round(ceiling(env, int(size)))}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("games", nargs="*", help=f"default: all of {', '.join(CASES)}")
+    parser.add_argument("works", nargs="*", help=f"default: all of {', '.join(WORKS)}")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--peer-venv", type=Path, default=HERE / ".peer-venv")
     options = parser.parse_args()
-    install_peer(options.peer_venv)
-    all_met = True
-    for game in options.games or CASES:
-        trials = {setup: peer_speed(options.peer_venv, game, setup) for setup in PEER_SETUPS}
-        print(f"{game}, peer's trials:", ", ".join(f"{k}: {v:,.0f}" for k, v in trials.items()))
-        setup = max(trials, key=trials.get)
-        ours, theirs = [], []
-        for _ in range(options.repeats):
-            ours.append(our_speed(game))
-            theirs.append(peer_speed(options.peer_venv, game, setup))
-            print(f"{game}: asyncrl {ours[-1]:,.0f}, peer {theirs[-1]:,.0f} steps/s", flush=True)
-        ratio, target = statistics.median(ours) / statistics.median(theirs), CASES[game][-1]
-        all_met &= ratio >= target
-        print(f"{game}: {ratio:.2f}× by the medians (target {target}, {verdict(ratio >= target)})")
-    return 0 if all_met else 1
+    names = options.works or list(WORKS)
+    if unknown := [name for name in names if name not in WORKS]:
+        parser.error(f"there is no work {unknown[0]}")
+    for peer in {rival.peer for name in names for rival in WORKS[name].rivals}:
+        install(peer)
+    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+    for name in names:
+        print(WORKS[name].title, flush=True)
+        results[name] = measure(WORKS[name], options.repeats)
+        lines = [f' "{key}": {json.dumps(results[key])}' for key in WORKS if key in results]
+        RESULTS.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    rows = speed_report.publish(results)
+    return 0 if all(row.is_met for row in rows if row.name in names) else 1
 
 
 if __name__ == "__main__":

@@ -1,0 +1,53 @@
+"""One race of Stable-Baselines3."""
+
+import ale_py
+import gymnasium
+import stable_baselines3
+import torch
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.env_util import make_atari_env, make_vec_env
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack
+from stopwatch import Stopwatch
+
+gymnasium.register_envs(ale_py)
+
+
+class Marker(BaseCallback):
+    def __init__(self, stopwatch):
+        super().__init__()
+        self._stopwatch = stopwatch
+        self._goes_on = True
+
+    def _on_rollout_start(self):
+        scores = [episode["r"] for episode in self.model.ep_info_buffer]
+        self._goes_on = self._stopwatch.mark(self.model.num_timesteps, scores)
+
+    def _on_step(self):
+        return self._goes_on
+
+
+def make_envs(job):
+    options = {"seed": job["seed"], "vec_env_cls": DummyVecEnv}
+    if job.get("subprocesses"):
+        options |= {"vec_env_cls": SubprocVecEnv, "vec_env_kwargs": {"start_method": "fork"}}
+    if job["env"].endswith("-v1"):
+        return "MlpPolicy", make_vec_env(job["env"], job["envs"], **options)
+    games = make_atari_env(f"{job['env']}NoFrameskip-v4", job["envs"], **options)
+    return "CnnPolicy", VecFrameStack(games, 4)
+
+
+def main():
+    stopwatch = Stopwatch()
+    job = stopwatch.job
+    torch.set_num_threads(job["threads"])
+    policy, envs = make_envs(job)
+    falling = {k: lambda left, x=x: left * x for k, x in job.get("falling", {}).items()}
+    algorithm = getattr(stable_baselines3, job["algo"])
+    model = algorithm(policy, envs, device="cpu", seed=job["seed"], **job["settings"], **falling)
+    model.learn(job.get("steps", 10**12), Marker(stopwatch))
+    envs.close()
+    stopwatch.hand_in()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,97 @@
+"""The tables and the chart of docs/performance.md, from what speed.py has measured."""
+
+import math
+import re
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from matplotlib.figure import Figure
+from works import WORKS, Rival, Work
+
+DOCS = Path(__file__).parents[1] / "docs"
+SPEEDS = "| work | asyncrl | peer | its speed | ratio | target | start-up, s | ceiling |"
+TIMES = "| work | asyncrl, s | peer | its time, s | ratio | target | start-up, s |"
+
+
+class Row(NamedTuple):
+    name: str
+    work: Work
+    rival: Rival
+    result: dict
+
+    def of_both(self, key):
+        """A goal that was not reached took for ever."""
+        entries = [self.result["entries"][name] for name in ("asyncrl", self.rival.name)]
+        return [[math.inf if x is None else x for x in entry[key]] for entry in entries]
+
+    @property
+    def is_bound(self):
+        """Whether the peer ran out of time, so that the true ratio is higher."""
+        return median(self.of_both("figures")[1]) == math.inf
+
+    @property
+    def ratio(self):
+        ours, theirs = map(median, self.of_both("figures"))
+        return ours / theirs if self.work.goal is None else min(theirs, self.work.seconds) / ours
+
+    @property
+    def is_met(self):
+        return self.ratio >= (self.rival.target or 0)
+
+    @property
+    def ratio_text(self):
+        return f"{'> ' * self.is_bound}{self.ratio:.1f}×"
+
+    def line(self):
+        ours, theirs = (self._spread(figures) for figures in self.of_both("figures"))
+        target = f"{self.rival.target:g}×" if self.rival.target else ""
+        target += "" if self.is_met else ", missed"
+        start_ups = " and ".join(f"{median(x):.0f}" for x in self.of_both("start_ups"))
+        cells = [self.work.title, ours, self.rival.name, theirs, f"**{self.ratio_text}**", target]
+        ceiling = [f"{self.result['ceiling']:,}"] if "ceiling" in self.result else []
+        return f"| {' | '.join([*cells, start_ups, *ceiling])} |"
+
+    def _spread(self, figures):
+        form = "{:,.0f}" if self.work.goal is None else "{:.1f}"
+        middle, low, high = (
+            f"> {self.work.seconds:g}" if x == math.inf else form.format(x)
+            for x in (median(figures), min(figures), max(figures))
+        )
+        return middle if low == high else f"{middle} ({low} to {high})"
+
+
+def draw(rows, path):
+    figure = Figure(figsize=(8, 0.9 + 0.32 * len(rows)), layout="constrained")
+    axes = figure.subplots()
+    places = range(len(rows))
+    colours = ["tab:blue" if row.is_met else "tab:orange" for row in rows]
+    bars = axes.barh(places, [row.ratio - 1 for row in rows], left=1, color=colours, height=0.6)
+    axes.bar_label(bars, [row.ratio_text for row in rows], padding=3)
+    targets = [row.rival.target or math.nan for row in rows]
+    axes.plot(targets, places, "k|", markersize=8, label="target")
+    axes.set_yticks(places, [f"{row.work.title}: {row.rival.name}" for row in rows])
+    axes.set(xscale="log", xlabel="how many times faster asyncrl is", ylim=(len(rows) - 0.5, -0.5))
+    axes.set_xticks(ticks := [1, 2, 5, 10, 20, 50], [f"{tick}×" for tick in ticks])
+    axes.set_xlim(min(1, *(row.ratio for row in rows)), 1.6 * max(row.ratio for row in rows))
+    axes.minorticks_off()
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, loc="center right")
+    figure.savefig(path, dpi=120)
+
+
+def publish(results):
+    rows = [
+        Row(name, work, rival, results[name])
+        for name, work in WORKS.items()
+        if name in results
+        for rival in work.rivals
+    ]
+    page = (DOCS / "performance.md").read_text()
+    for header, has_goal in ((SPEEDS, False), (TIMES, True)):
+        lines = [row.line() for row in rows if (row.work.goal is not None) == has_goal]
+        print(table := "\n".join([header, "|---" * (header.count("|") - 1) + "|", *lines]))
+        page = re.sub(re.escape(header) + r"(\n\|.*)*", table, page)
+    (DOCS / "performance.md").write_text(page)
+    draw(rows, DOCS / "images/speed.png")
+    return rows
