@@ -53,7 +53,8 @@ def measure(work, repeats):
     for seed in range(1, 1 + (repeats if work.goal is None else SEEDS_FOR_A_GOAL)):
         for name, race in races.items():
             figure, start_up = timed(work, race, seed)
-            print(f"  {name}: {figure or 0:,.1f}, after a start-up of {start_up:.1f} s", flush=True)
+            result = "not reached" if figure is None else f"{figure:,.1f}"
+            print(f"  {name}: {result}, after a start-up of {start_up:.1f} s", flush=True)
             entries[name].setdefault("figures", []).append(figure and round(figure, 2))
             entries[name].setdefault("start_ups", []).append(round(start_up, 1))
     if work.goal is not None:

@@ -62,21 +62,22 @@ class Row(NamedTuple):
 
 
 def draw(rows, path):
-    figure = Figure(figsize=(8, 0.9 + 0.32 * len(rows)), layout="constrained")
+    figure = Figure(figsize=(9, 0.9 + 0.32 * len(rows)), layout="constrained")
     axes = figure.subplots()
     places = range(len(rows))
     colours = ["tab:blue" if row.is_met else "tab:orange" for row in rows]
-    bars = axes.barh(places, [row.ratio - 1 for row in rows], left=1, color=colours, height=0.6)
-    axes.bar_label(bars, [row.ratio_text for row in rows], padding=3)
+    axes.barh(places, [row.ratio - 1 for row in rows], left=1, color=colours, height=0.6)
+    axes.axvline(1, color="grey", linewidth=0.8)
+    ratios = axes.secondary_yaxis("right")
+    ratios.set_yticks(places, [row.ratio_text for row in rows])
     targets = [row.rival.target or math.nan for row in rows]
     axes.plot(targets, places, "k|", markersize=8, label="target")
     axes.set_yticks(places, [f"{row.work.title}: {row.rival.name}" for row in rows])
     axes.set(xscale="log", xlabel="how many times faster asyncrl is", ylim=(len(rows) - 0.5, -0.5))
     axes.set_xticks(ticks := [1, 2, 5, 10, 20, 50], [f"{tick}×" for tick in ticks])
-    axes.set_xlim(min(1, *(row.ratio for row in rows)), 1.6 * max(row.ratio for row in rows))
+    axes.set_xlim(0.9 * min(1, *(row.ratio for row in rows)), 1.1 * max(row.ratio for row in rows))
     axes.minorticks_off()
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc="center right")
+    axes.legend(frameon=False, loc="upper right")
     figure.savefig(path, dpi=120)
 
 
