@@ -10,6 +10,9 @@ from tests.support.clusters import TRAINING, Tasks, loopback_spec, says, trains_
 from tests.support.commands import losses
 from tests.support.in_process import TOYS
 
+PATIENCE = 40
+"""Seconds. The same deadline covers the start-up of a worker, on a slow and busy machine too."""
+
 
 def test_tasks_start_in_any_order_from_tf_config_and_all_exit_0(shell):
     tasks = Tasks(shell, loopback_spec(ps=2, learner=1, worker=2))
@@ -104,13 +107,13 @@ def test_a_parameter_server_that_stays_away_is_named_by_every_task(shell):
     worker = tasks.start("worker:1")
     for server in servers:
         says(server, "Waiting for the master")
-    master = tasks.start("worker:0", f"{TRAINING} --wait-timeout 15s --save-every 1s")
+    master = tasks.start("worker:0", f"{TRAINING} --wait-timeout {PATIENCE} --save-every 1s")
     trains_on(master, shell, workers=2)
     saved = master.wait_for(shell.steps_saved, "a checkpoint")
     servers[1].process.kill()
     for task in (master, worker, servers[0]):
         last = task.finish(1).err.splitlines()[-1]
-        assert f"gave up waiting for ps:1 at {tasks.address('ps:1')} after 15 s" in last
+        assert f"gave up waiting for ps:1 at {tasks.address('ps:1')} after {PATIENCE} s" in last
     assert shell.steps_saved() >= saved
 
 
@@ -118,13 +121,13 @@ def test_without_a_master_the_tasks_give_up_and_name_it(shell):
     tasks = Tasks(shell, loopback_spec(chief=1, ps=1, worker=1))
     others = [tasks.start("ps:0"), tasks.start("worker:0")]
     says(others[1], "Waiting for the master")
-    master = tasks.start("chief:0", f"{TRAINING} --save-every 1s --wait-timeout 12s")
+    master = tasks.start("chief:0", f"{TRAINING} --save-every 1s --wait-timeout {PATIENCE}")
     trains_on(master, shell, workers=1)
     master.process.terminate()  # As a scheduler does: the run is saved, and may go on.
     assert "--resume run --cluster cluster.json --task chief:0" in master.finish(143).out
     for task in others:
         whom = f"the master (chief:0 at {tasks.address('chief:0')})"
-        assert f"gave up waiting for {whom} after 12 s" in task.finish(1).err
+        assert f"gave up waiting for {whom} after {PATIENCE} s" in task.finish(1).err
 
 
 def test_a_nan_in_any_worker_ends_every_task_with_status_1(shell):

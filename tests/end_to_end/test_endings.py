@@ -98,8 +98,10 @@ def test_sigkill_takes_a_hung_environment_and_its_children_along(shell):
 
 
 def test_a_run_whose_workers_all_hang_fails_and_saves(shell):
-    run = shell.run(f"{FAULTY} --set env.kwargs.fault=hang --set stall_timeout=10", 1)
-    assert "no worker has finished a rollout for 10 s" in run.err
+    # The stall's deadline covers start-up too. No worker is restarted before it.
+    timeouts = "--set stall_timeout=30 --set hang_timeout=200"
+    run = shell.run(f"{FAULTY} --set env.kwargs.fault=hang {timeouts}", 1)
+    assert "no worker has finished a rollout for 30 s" in run.err
     assert shell.steps_saved() == 2 * 32
 
 
