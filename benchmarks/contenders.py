@@ -56,11 +56,10 @@ def install(peer):
     subprocess.run([venv / "bin/pip", "install", "--quiet", *PACKAGES[peer]], check=True)
 
 
-def race_ours(flags, seconds, seed=1, goal=None, cores=None):
+def race_ours(flags, seconds, seed=1, goal=None):
     limits = ["--max-time", seconds, *([] if goal is None else ["--stop-at-return", goal])]
-    pinned = [] if cores is None else ["taskset", "--cpu-list", ",".join(map(str, cores))]
     with tempfile.TemporaryDirectory() as run:
-        command = pinned + train_command(*flags.split(), *limits, "--seed", seed, "--out", run)
+        command = train_command(*flags.split(), *limits, "--seed", seed, "--out", run)
         began, log = time.time(), Path(run) / "metrics.jsonl"
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
             while process.poll() is None and not (log.exists() and log.stat().st_size):

@@ -6,11 +6,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
 import numpy as np
-from contenders import race_ours
 from harness import family, metrics, train_command, verdict
 
 from asyncrl.replay.buffers import PrioritizedReplay, UniformReplay
@@ -19,7 +19,7 @@ from tests.support.trajectories import trajectory
 
 REPEATS = 3
 BREAKOUT = "--env Breakout --envs-per-worker 16"
-WARM_UP, SECONDS = 8, 20
+WARM_UP, SECONDS = 5, 30
 STEPS = 150_000
 """By then the replay of 100,000 is full."""
 REPLAYS = {  # An observation, its stacked frames, the smaller capacity and the batch.
@@ -34,10 +34,7 @@ def workers():
     speeds = {count: [] for count in cores}
     for seed in range(REPEATS):
         for count, each in speeds.items():
-            flags = f"{BREAKOUT} --workers {count}"
-            each.append(
-                race_ours(flags, WARM_UP + SECONDS, seed, None, cores[count]).speed(WARM_UP)
-            )
+            each.append(speed_of_all(count, cores[count], seed))
     for count, each in speeds.items():
         print(f"{count} on {len(cores[count])} core(s):", *(f"{x:,.0f}" for x in each), "steps/s")
     one, both, eight = map(median, speeds.values())
@@ -45,9 +42,18 @@ def workers():
     yield "8 workers against 2, on 2 cores", eight / both, eight / both >= 0.85
 
 
+def speed_of_all(count, cores, seed):
+    """Steps a second after the last worker has joined, which may be long after the first."""
+    with running(f"{BREAKOUT} --workers {count} --seed {seed}", cores) as (_, rows_until):
+        joined = rows_until("workers", count)[-1]
+        first = rows_until("time", joined["time"] + WARM_UP)[-1]
+        last = rows_until("time", first["time"] + SECONDS)[-1]
+    return (last["step"] - first["step"]) / (last["time"] - first["time"])
+
+
 def steps():
     for topology in ("workers", "central"):
-        memory, rows = watch("--env", "CartPole", "--algo", "dqn", "--topology", topology)
+        memory, rows = watch(f"--env CartPole --algo dqn --topology {topology}")
         at = np.array([row["step"] for row in rows])
         speeds = np.diff(at) / np.diff([row["time"] for row in rows])
         early, late = (np.median(x) for x in np.array_split(speeds[at[:-1] > STEPS], 3)[::2])
@@ -62,23 +68,37 @@ def steps():
         )
 
 
-def watch(*flags):
+def watch(flags):
     """The PSS of all processes after `STEPS` and after ten times as many, and the metrics."""
+    memory = []
+    with running(f"{flags} --steps {11 * STEPS}") as (process, rows_until):
+        for step in (STEPS, 10 * STEPS):
+            rows = rows_until("step", step)
+            memory.append(sum(member.memory_full_info().pss for member in family(process)))
+    return memory, rows
+
+
+@contextmanager
+def running(flags, cores=None):
+    """A training's process, and a function that waits until a metric reaches a value."""
+
+    def rows_until(metric, value):
+        while process.poll() is None:
+            rows = metrics(run) if (Path(run) / "metrics.jsonl").exists() else []
+            for index, row in enumerate(rows):
+                if row[metric] >= value:
+                    return rows[: index + 1]
+            time.sleep(1)
+        raise RuntimeError(f"the run ended before {metric} was {value}")
+
+    pinned = [] if cores is None else ["taskset", "--cpu-list", ",".join(map(str, cores))]
     with tempfile.TemporaryDirectory() as run:
-        command = train_command(*flags, "--steps", 11 * STEPS, "--out", run)
-        log, memory = Path(run) / "metrics.jsonl", []
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-        try:
-            for step in (STEPS, 10 * STEPS):
-                while not (log.exists() and any(row["step"] >= step for row in metrics(run))):
-                    if process.poll() is not None:
-                        raise RuntimeError(f"the run ended before step {step}")
-                    time.sleep(1)
-                memory.append(sum(member.memory_full_info().pss for member in family(process)))
-            return memory, metrics(run)
-        finally:
-            process.terminate()
-            process.wait()
+        command = pinned + train_command(*flags.split(), "--out", run)
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+            try:
+                yield process, rows_until
+            finally:
+                process.terminate()
 
 
 def replay():
