@@ -77,7 +77,7 @@ def draw(rows, path):
     axes.set_xticks(ticks := [1, 2, 5, 10, 20, 50], [f"{tick}×" for tick in ticks])
     axes.set_xlim(0.9 * min(1, *(row.ratio for row in rows)), 1.1 * max(row.ratio for row in rows))
     axes.minorticks_off()
-    axes.legend(frameon=False, loc="upper right")
+    figure.legend(frameon=False, loc="outside upper right")
     figure.savefig(path, dpi=120)
 
 
