@@ -6,7 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import family, metrics, train_command, verdict
+from harness import metrics, metrics_so_far, pss_bytes, train_command, verdict
 
 MOST_SECONDS = 15
 MOST_GIGABYTES = 2.5
@@ -19,14 +19,14 @@ def measure(run):
     process = subprocess.Popen(train_command(*flags), stdout=subprocess.DEVNULL)
     try:
         # The first row that shows an update comes up to 2 s after it, so this errs high.
-        while not ((run / "metrics.jsonl").exists() and any(r["updates"] for r in metrics(run))):
+        while not any(row["updates"] for row in metrics_so_far(run)):
             if process.poll() is not None:
                 raise RuntimeError("the run ended without an update")
             time.sleep(0.1)
         seconds = time.time() - started
         peak = 0
         while metrics(run)[-1]["time"] < 35:
-            peak = max(peak, sum(member.memory_full_info().pss for member in family(process)))
+            peak = max(peak, pss_bytes(process))
             time.sleep(2)
     finally:
         process.terminate()

@@ -30,10 +30,20 @@ def metrics(run):
     return [json.loads(line) for line in (Path(run) / "metrics.jsonl").read_text().splitlines()]
 
 
+def metrics_so_far(run):
+    """Of a run that may not have begun its log."""
+    return metrics(run) if (Path(run) / "metrics.jsonl").exists() else []
+
+
 def family(process):
     """A command's process and all that it started."""
     master = psutil.Process(process.pid)
     return [master, *master.children(recursive=True)]
+
+
+def pss_bytes(process):
+    """The memory of its whole family, with each shared page counted once."""
+    return sum(member.memory_full_info().pss for member in family(process))
 
 
 @contextmanager

@@ -7,11 +7,10 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager
-from pathlib import Path
 from statistics import median
 
 import numpy as np
-from harness import family, metrics, train_command, verdict
+from harness import metrics_so_far, pss_bytes, train_command, verdict
 
 from asyncrl.replay.buffers import PrioritizedReplay, UniformReplay
 from asyncrl.replay.storage import TransitionStorage
@@ -74,7 +73,7 @@ def watch(flags):
     with running(f"{flags} --steps {11 * STEPS}") as (process, rows_until):
         for step in (STEPS, 10 * STEPS):
             rows = rows_until("step", step)
-            memory.append(sum(member.memory_full_info().pss for member in family(process)))
+            memory.append(pss_bytes(process))
     return memory, rows
 
 
@@ -84,7 +83,7 @@ def running(flags, cores=None):
 
     def rows_until(metric, value):
         while process.poll() is None:
-            rows = metrics(run) if (Path(run) / "metrics.jsonl").exists() else []
+            rows = metrics_so_far(run)
             for index, row in enumerate(rows):
                 if row[metric] >= value:
                     return rows[: index + 1]
