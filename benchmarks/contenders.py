@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,15 +38,12 @@ class Race(NamedTuple):
     """Seconds from the command to the start of training."""
     marks: list
     """Seconds of training, steps, and the mean of the last 100 episodes or None."""
+    seconds_to_goal: float | None = None
+    """None if it had none, or did not reach it."""
 
     def speed(self, warm_up):
         first, *_, last = [mark for mark in self.marks if mark[0] >= warm_up]
         return (last[1] - first[1]) / (last[0] - first[0])
-
-    def seconds_to(self, goal):
-        """None if it was not reached."""
-        reached = [when for when, _, score in self.marks if score is not None and score >= goal]
-        return min(reached, default=None)
 
 
 def install(peer):
@@ -56,9 +53,10 @@ def install(peer):
     subprocess.run([venv / "bin/pip", "install", "--quiet", *PACKAGES[peer]], check=True)
 
 
-def race_ours(flags, seconds, seed=1, goal=None):
+def race_ours(flags, seconds, seed=1, goal=None, out=None):
+    """The run directory is kept only if it is named."""
     limits = ["--max-time", seconds, *([] if goal is None else ["--stop-at-return", goal])]
-    with tempfile.TemporaryDirectory() as run:
+    with nullcontext(out) if out else tempfile.TemporaryDirectory() as run:
         command = train_command(*flags.split(), *limits, "--seed", seed, "--out", run)
         began, log = time.time(), Path(run) / "metrics.jsonl"
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
@@ -69,10 +67,9 @@ def race_ours(flags, seconds, seed=1, goal=None):
             raise subprocess.CalledProcessError(process.returncode, command)
         rows = metrics(run)
     marks = [(row["time"], row["step"], row["return_mean"]) for row in rows]
-    if goal is not None:  # The last row is that of the stop, whose score may have moved since.
-        stopped_early = rows[-1]["time"] < seconds and rows[-1]["episodes"] >= 100
-        return Race(first_row_after - marks[0][0], [(*marks[-1][:2], goal)] * stopped_early)
-    return Race(first_row_after - marks[0][0], marks[:-1])  # The last includes the winding down.
+    # The last row includes the winding down, in which the score may have moved off the goal.
+    has_won = goal is not None and rows[-1]["time"] < seconds and rows[-1]["episodes"] >= 100
+    return Race(first_row_after - marks[0][0], marks[:-1], rows[-1]["time"] if has_won else None)
 
 
 def race_peer(peer, job, seconds, seed=1, goal=None):
@@ -94,4 +91,6 @@ def race_peer(peer, job, seconds, seed=1, goal=None):
             raise RuntimeError(f"{peer} failed on {job}:\n{output.read()[-4000:]}")
         marks = json.loads(record.read_text())
     first = marks[0][0]
-    return Race(first - began, [(when - first, steps, score) for when, steps, score in marks])
+    marks = [(when - first, steps, score) for when, steps, score in marks]
+    won = [when for when, _, score in marks if None not in (goal, score) and score >= goal]
+    return Race(first - began, marks, min(won, default=None))

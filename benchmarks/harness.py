@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 SCRIPTS = Path(sys.executable).parent
-sys.path.append(str(Path(__file__).parents[1]))  # For the test hosts, in tests.support.
+sys.path.append(str(Path(__file__).parents[1]))  # The scripts also use tests.support.
 
 
 def train_command(*arguments):

@@ -7,7 +7,6 @@ their last results.
 
 import argparse
 import json
-import re
 import sys
 from functools import partial
 from pathlib import Path
@@ -25,7 +24,7 @@ def timed(work, race, seed):
     """Steps a second, or else seconds to the goal or None; and the seconds of start-up."""
     if work.goal is not None:
         run = race(work.seconds, seed, work.goal)
-        return run.seconds_to(work.goal), run.start_up
+        return run.seconds_to_goal, run.start_up
     run = race(work.warm_up + work.seconds, seed)
     return run.speed(work.warm_up), run.start_up
 
@@ -59,8 +58,7 @@ def measure(work, repeats):
             entries[name].setdefault("start_ups", []).append(round(start_up, 1))
     if work.goal is not None:
         return {"entries": entries}
-    env, size = re.findall(r"--env(?:s-per-worker)? (\S+)", work.flags)
-    return {"entries": entries, "ceiling": round(ceiling(env, int(size)))}
+    return {"entries": entries, "ceiling": round(ceiling(work.env, work.envs_per_worker))}
 
 
 def main():

@@ -15,17 +15,24 @@ class Rival(NamedTuple):
 
 class Work(NamedTuple):
     title: str
-    flags: str
+    env: str
+    more_flags: str
     rivals: list
+    envs_per_worker: int | None = 16
+    """None leaves it to the preset."""
     warm_up: float = 3
     seconds: float = 10
     goal: float | None = None
     """With one, the race is for the time to this score, and else for steps a second."""
 
+    @property
+    def flags(self):
+        envs = f"--envs-per-worker {self.envs_per_worker}" if self.envs_per_worker else ""
+        return f"--env {self.env} --workers 2 {envs} {self.more_flags}"
+
 
 THREADS = [{"threads": 1}, {"threads": 2}]
 THREADS_OR_PROCESSES = [*THREADS, {"threads": 2, "subprocesses": True}]
-TWO_BY_SIXTEEN = "--workers 2 --envs-per-worker 16"
 SMALL = {"policy_kwargs": {"net_arch": [64, 64]}}
 
 
@@ -50,7 +57,7 @@ HALF = ", half the updates"
 ONE_PASS = "--num_epochs 1 --num_batches_per_epoch 1 --use_rnn False --normalize_input False"
 ONE_PASS += " --normalize_returns False --summaries_use_frameskip False"
 PLAIN_DQN = (
-    f"--env CartPole --algo dqn {TWO_BY_SIXTEEN} --set algo.dueling=false --set algo.double=false "
+    "--algo dqn --set algo.dueling=false --set algo.double=false "
     "--set algo.n_step=1 --set env.normalize_observations=false --set replay.batch_size=128 "
     "--set replay.ratio=8"
 )
@@ -65,7 +72,8 @@ SB3_DQN = sb3(
 WORKS = {
     "a3c-cartpole": Work(
         "A3C, CartPole",
-        f"--env CartPole {TWO_BY_SIXTEEN} --set algo.rollout_length=16",
+        "CartPole",
+        "--set algo.rollout_length=16",
         [
             sb3("A2C", "CartPole-v1", 16, {"n_steps": 16}, 5),
             sb3("A2C", "CartPole-v1", 32, {"n_steps": 16}, None, note=HALF),
@@ -73,7 +81,8 @@ WORKS = {
     ),
     "impala-cartpole": Work(
         "IMPALA, CartPole",
-        f"--env CartPole --algo impala {TWO_BY_SIXTEEN} --set algo.rollout_length=16",
+        "CartPole",
+        "--algo impala --set algo.rollout_length=16",
         [
             rllib(
                 "IMPALA",
@@ -101,7 +110,8 @@ WORKS = {
     ),
     "a3c-breakout": Work(
         "A3C, Breakout",
-        f"--env Breakout {TWO_BY_SIXTEEN} --network nature-cnn --set algo.rollout_length=20",
+        "Breakout",
+        "--network nature-cnn --set algo.rollout_length=20",
         [
             sb3("A2C", "Breakout", 16, {"n_steps": 20}, 2.2, THREADS_OR_PROCESSES),
             sample_factory(
@@ -115,18 +125,18 @@ WORKS = {
     ),
     "ppo-cartpole": Work(
         "PPO, CartPole",
-        f"--env CartPole --algo ppo {TWO_BY_SIXTEEN} --set algo.rollout_length=64 "
-        "--set algo.epochs=4 --set algo.minibatches=4",
+        "CartPole",
+        "--algo ppo --set algo.rollout_length=64 --set algo.epochs=4 --set algo.minibatches=4",
         [sb3("PPO", "CartPole-v1", 32, {"n_steps": 64, "n_epochs": 4, "batch_size": 256}, 2)],
     ),
     "dqn-cartpole": Work(
-        "DQN, CartPole, central learner", f"{PLAIN_DQN} --topology central", [SB3_DQN]
+        "DQN, CartPole, central learner", "CartPole", f"{PLAIN_DQN} --topology central", [SB3_DQN]
     ),
-    "dqn-workers-cartpole": Work("DQN, CartPole, workers learn", PLAIN_DQN, [SB3_DQN]),
+    "dqn-workers-cartpole": Work("DQN, CartPole, workers learn", "CartPole", PLAIN_DQN, [SB3_DQN]),
     "sac-pendulum": Work(
         "SAC, Pendulum",
-        "--env Pendulum --algo sac --workers 2 --envs-per-worker 4 "
-        "--set replay.batch_size=128 --set replay.ratio=64",
+        "Pendulum",
+        "--algo sac --set replay.batch_size=128 --set replay.ratio=64",
         [
             sb3(
                 "SAC",
@@ -136,11 +146,13 @@ WORKS = {
                 2,
             )
         ],
+        envs_per_worker=4,
     ),
     # The peers' settings are those of RL Baselines3 Zoo and of their own CartPole examples.
     "cartpole-475": Work(
         "CartPole to 475",
-        "--env CartPole --workers 2 --steps 1M",
+        "CartPole",
+        "--steps 1M",
         [
             sb3(
                 "PPO",
@@ -173,6 +185,7 @@ WORKS = {
                 2,
             ),
         ],
+        envs_per_worker=None,
         seconds=40,
         goal=475,
     ),
