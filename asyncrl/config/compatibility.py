@@ -40,6 +40,9 @@ def check_fit(settings: Settings, traits: Collection[Trait]) -> None:
             f"{settings.network.name} needs images, and {settings.env.name} shows none. "
             "Use --network mlp."
         )
+    has_frames = "atari" in traits or ("pixels" in traits and settings.env.frame_stack > 1)
+    if settings.network.motion_gain is not None and not has_frames:
+        raise InputError("network.motion_gain needs Atari, or images and env.frame_stack above 1.")
     replay, name = settings.replay, settings.algo.name
     if replay.actor_priorities and replay.name != "prioritized":
         raise InputError("replay.actor_priorities needs --replay prioritized.")

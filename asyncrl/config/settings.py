@@ -173,6 +173,9 @@ class NetworkSettings(Section):
         "none", "explore by learned noise on the dense layers' weights (NoisyNet)"
     )
     scale_observations: bool = setting(True, "map bounded vector observations to [-1, 1]")
+    motion_gain: Real | None = setting(
+        None, "show a built-in torso the changes between frames, this much amplified", gt=0, le=100
+    )
 
     def imports(self) -> list[str]:
         return [name for name in (self.name, self.critic) if name and is_path(name)]

@@ -52,7 +52,7 @@ def _image(layer: Image, x: Tensor) -> Tensor:
             shrink = keras.layers.Dense(layer.largest, use_bias=False)
             x = ops.swapaxes(shrink(ops.swapaxes(x, axis, 3)), axis, 3)
             shrink.set_weights([shares.numpy()[..., 0]])
-    return (x - layer.low) * (1 / layer.range)
+    return layer.with_motion((x - layer.low) * (1 / layer.range))
 
 
 @plainly.register

@@ -40,6 +40,8 @@ class BlockConvolution(keras.layers.Layer):
         words = tf.bitcast(tf.reshape(x, [-1, channels, rows, BLOCK, columns, BLOCK]), tf.int32)
         blocks = tf.bitcast(tf.transpose(words, [0, 2, 4, 1, 3]), tf.uint8)
         blocks = tf.cast(tf.reshape(blocks, [-1, rows, columns, depth]), tf.float32)
-        kernel = tf.reshape(self.kernel / self.image.range, [2, BLOCK, 2, BLOCK, channels, -1])
+        # What the `Image` does to the pixels is linear, so the kernel can do it for far less.
+        preparation = self.image.with_motion(tf.eye(channels) / self.image.range)
+        kernel = tf.reshape(tf.matmul(preparation, self.kernel), [2, BLOCK, 2, BLOCK, channels, -1])
         kernel = tf.reshape(tf.transpose(kernel, [0, 2, 4, 1, 3, 5]), [2, 2, depth, self.filters])
         return tf.nn.relu(tf.nn.bias_add(tf.nn.conv2d(blocks, kernel, 1, "VALID"), self.bias))

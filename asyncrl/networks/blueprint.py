@@ -96,7 +96,8 @@ class Blueprint:
         for index, (key, part) in enumerate(self.spaces.parts.items()):
             x = self._prepared[key]
             if part.image_axes is not None:
-                image, network = Image(part, self._settings.env.frame_size), self._settings.network
+                network = self._settings.network
+                image = Image(part, self._settings.env.frame_size, network.motion_gain)
                 x = image_features(self._inputs[key], image, network.name, f"{name}_image{index}")
             features.append(x if x.ndim == 2 else keras.layers.Flatten("channels_last")(x))
         return features

@@ -63,9 +63,12 @@ class Standardize(keras.layers.Layer):
 
 
 class Image(keras.layers.Layer):
-    """Channels last, values in [0, 1] where they are bounded, and no side above `largest`."""
+    """Channels last, values in [0, 1] where they are bounded, and no side above `largest`.
 
-    def __init__(self, part: Part, largest: int) -> None:
+    With a `motion_gain` its first axis is time, and it comes out `with_motion`.
+    """
+
+    def __init__(self, part: Part, largest: int, motion_gain: float | None = None) -> None:
         super().__init__(autocast=False)
         assert part.image_axes is not None and part.box is not None
         others = [axis for axis in range(len(part.shape)) if axis not in part.image_axes]
@@ -73,6 +76,8 @@ class Image(keras.layers.Layer):
         self.sides = [part.shape[axis] for axis in part.image_axes]
         self.channels = math.prod(part.shape[axis] for axis in others)
         self.largest = largest
+        self._motion_gain = motion_gain
+        self._colours = self.channels // part.shape[0]
         low, high = float(part.box.low.min()), float(part.box.high.max())
         self.low, self.range = (low, high - low) if 0 < high - low < 1e6 else (0.0, 1.0)
 
@@ -81,4 +86,14 @@ class Image(keras.layers.Layer):
         if max(self.sides) > self.largest:
             x = tf.image.resize(x, [min(side, self.largest) for side in self.sides], "area")
         x = tf.cast(x, tf.float32)
-        return (x - self.low if self.low else x) * (1 / self.range)
+        return self.with_motion((x - self.low if self.low else x) * (1 / self.range))
+
+    def with_motion(self, x: Tensor) -> Tensor:
+        """Each change from a frame to the next, amplified, then the newest frame.
+
+        Nothing is lost, and a ball of a few pixels stands out from the scenery.
+        """
+        if self._motion_gain is None:
+            return x
+        changes = x[..., self._colours :] - x[..., : -self._colours]
+        return keras.ops.concatenate([changes * self._motion_gain, x[..., -self._colours :]], -1)

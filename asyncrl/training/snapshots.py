@@ -46,10 +46,11 @@ def warm_state(donor: Checkpoint, lineup: Lineup, networks: LocalNetworks) -> Sh
             theirs = str(donor.settings.env.normalize_observations).lower()
             raise InputError(f"its weights need env.normalize_observations={theirs}.")
         groups = {name: weights(name) for name in networks.layouts}
-        for key in ("activation", "scale_observations"):
+        for key in ("activation", "scale_observations", "motion_gain"):
             needed = getattr(donor.settings.network, key)
             if getattr(lineup.settings.network, key) != needed:
-                raise InputError(f"its weights need network.{key}={str(needed).lower()}.")
+                typed = "null" if needed is None else str(needed).lower()
+                raise InputError(f"its weights need network.{key}={typed}.")
         return _new_state(lineup, networks, groups.__getitem__, lineup.filters.join(filters))
     except InputError as error:
         raise InputError(f"--init-from: {error}") from None

@@ -13,10 +13,11 @@ from tests.support.in_process import Rig
 
 BAZAAR = f"env={OWN}:Bazaar env.kwargs.actions"
 FILTERED, MEMORY = "env.normalize_observations=true", "network.lstm=true network.lstm_units=3"
+MOTION = "env.frame_stack=2 network.motion_gain=2"
 CASES = {
     "a3c": f"{BAZAAR}=unbounded {FILTERED} {MEMORY}",
     "acer": f"{BAZAAR}=discrete env.kwargs.mask=observation network.noisy=factorised",
-    "impala": f"{BAZAAR}=flags env.kwargs.image=true env.frame_size=8 env.frame_stack=2",
+    "impala": f"{BAZAAR}=flags env.kwargs.image=true env.frame_size=8 {MOTION}",
     "ppo": f"{BAZAAR}=bounded network.shared=true {MEMORY}",
     "dqn": f"{BAZAAR}=several env.kwargs.mask=info {MEMORY}",
     "apex": "env=CartPole network=tests.support.own_networks:stack",

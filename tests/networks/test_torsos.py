@@ -75,10 +75,21 @@ def test_images_come_out_channels_last_within_0_and_1():
     assert (result.shape, result[0, 2, 3, 1], result.sum()) == ((1, 8, 9, 2), 1, 1)
 
 
-@pytest.mark.parametrize("shape", [(4, 84, 84), (3, 36, 48)], ids=str)
-def test_the_convolution_over_blocks_is_the_plain_one(shape):
+def test_motion_is_each_change_of_each_colour_and_then_the_newest_frame():
+    frames = np.zeros((1, 3, 8, 8, 3), np.uint8)
+    frames[0, :, 2, 5] = [[1, 0, 8], [3, 0, 8], [2, 4, 8]]
+    result = Image(Part((), Box(0, 8, frames.shape[1:], np.uint8)), 84, motion_gain=2)(frames)
+    assert result[0, 2, 5].numpy().tolist() == [0.5, 0, 0, -0.25, 1, 0, 0.25, 0.5, 1]
+    assert np.count_nonzero(result) == 6
+
+
+@pytest.mark.parametrize(
+    ("shape", "motion_gain"), [((4, 84, 84), None), ((3, 36, 48), None), ((4, 64, 64), 2)], ids=str
+)
+def test_the_convolution_over_blocks_is_the_plain_one(shape, motion_gain):
     rng = np.random.default_rng(0)
-    image, pixels = Image(Part((), Box(0, 200, shape, np.uint8)), 84), rng.integers(0, 200, shape)
+    image = Image(Part((), Box(0, 200, shape, np.uint8)), 84, motion_gain)
+    pixels = rng.integers(0, 200, shape)
     weights = [rng.normal(size=(8, 8, shape[0], 5)), rng.normal(size=5)]
     blocks = BlockConvolution(image, 5, "zeros", "blocks")
     plain = keras.Sequential([image, keras.layers.Conv2D(5, 8, 4, activation="relu")])

@@ -52,3 +52,9 @@ def test_one_policy_starts_several(donor):
 def test_what_does_not_fit_is_named(donor, change, message):
     with pytest.raises(InputError, match=f"--init-from: .*{message}"):
         warmed(donor, f"{DQN} {change}")
+
+
+def test_weights_that_saw_plain_frames_are_not_shown_motion():
+    frames = "env=Pong env.frame_size=16"
+    with pytest.raises(InputError, match=r"need network\.motion_gain=null"):
+        warmed(Rig(frames).checkpoint(), f"{frames} network.motion_gain=6")
