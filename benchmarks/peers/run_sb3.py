@@ -6,6 +6,7 @@ import stable_baselines3
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
+from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack
 from stopwatch import Stopwatch
 
@@ -42,6 +43,9 @@ def main():
     torch.set_num_threads(job["threads"])
     policy, envs = make_envs(job)
     falling = {k: lambda left, x=x: left * x for k, x in job.get("falling", {}).items()}
+    if job.get("tf_like_rmsprop"):
+        optimizer = {"optimizer_class": RMSpropTFLike, "optimizer_kwargs": {"eps": 1e-5}}
+        job["settings"]["policy_kwargs"] = optimizer
     algorithm = getattr(stable_baselines3, job["algo"])
     model = algorithm(policy, envs, device="cpu", seed=job["seed"], **job["settings"], **falling)
     model.learn(job.get("steps", 10**12), Marker(stopwatch))
