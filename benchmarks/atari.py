@@ -50,29 +50,36 @@ def draw(results):
     figure.savefig(PICTURE, dpi=120)
 
 
+def record(game, curves):
+    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+    results[game] = curves
+    lines = [f' "{key}": {json.dumps(value)}' for key, value in results.items()]
+    RESULTS.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    draw(results)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("games", nargs="*", default=list(TARGETS))
     parser.add_argument("--minutes", type=float, default=60)
     parser.add_argument("--alone", action="store_true", help="leave the peer out")
+    parser.add_argument("--out", type=Path, help="keep asyncrl's runs in this folder")
     options = parser.parse_args()
     seconds, all_met = 60 * options.minutes, True
     if not options.alone:
         install("sb3")
-    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
     for game in options.games:
-        curves = {OURS: curve(race_ours(f"--env {game} --algo ppo --workers 2", seconds))}
+        flags, out = f"--env {game} --algo ppo --workers 2", options.out and options.out / game
+        curves = {OURS: curve(race_ours(flags, seconds, out=out))}
+        record(game, curves)
         if not options.alone:
             curves[PEER] = curve(race_peer("sb3", A2C | {"env": game}, seconds))
-        results[game] = curves
-        lines = [f' "{key}": {json.dumps(value)}' for key, value in results.items()]
-        RESULTS.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+            record(game, curves)
         for name, marks in curves.items():
             print(f"{game}, {name}: {marks[-1][2]} after {marks[-1][1]:,} steps", flush=True)
         if game in TARGETS:
             all_met &= (met := curves[OURS][-1][2] >= TARGETS[game])
             print(f"  target {TARGETS[game]}: {verdict(met)}", flush=True)
-    draw(results)
     return 0 if all_met else 1
 
 

@@ -54,7 +54,22 @@ PPO = Preset(
             "network": SHARED_CNN,
             "optimizer": {"learning_rate": 6e-4, "final_fraction": 0.3},
         },
-        "atari": ATARI,
+        # Tuned for the score after an hour on two cores. Small frames pay for a larger network.
+        "atari": {
+            **ATARI,
+            "envs": 32,
+            "queue_size": 2,
+            "env": {**ATARI["env"], "frame_size": 64},
+            "algo": {
+                "rollout_length": 64,
+                "minibatches": 4,
+                "normalize_advantages": True,
+                "gae_lambda": 0.9,
+                "clip": 0.1,
+            },
+            "network": {"name": "nature-cnn", "motion_gain": 6},
+            "optimizer": {"final_fraction": 0.1, "beta1": 0.9},
+        },
         "noisy": NO_ENTROPY_BONUS,
     },
 )
