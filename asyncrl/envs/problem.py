@@ -1,21 +1,25 @@
 """What building and resetting an environment once reveals."""
 
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
+from asyncrl.config import resolve
+from asyncrl.config.layers import merge
 from asyncrl.config.presets import Layer, Trait
-from asyncrl.config.settings import EnvSettings
+from asyncrl.config.settings import EnvSettings, Settings
 from asyncrl.envs import atari
 from asyncrl.envs.batch import BatchWrapper
 from asyncrl.envs.factory import ALONE, Context, local_source, make_batch
 from asyncrl.envs.names import AtariGame
-from asyncrl.envs.policies import Policies, describe, traits_of
+from asyncrl.envs.policies import Policies, agents_in, describe, traits_of
 from asyncrl.envs.portable.sources import EDITOR, UNITY
 from asyncrl.envs.simulated import SimulatedBatch
 from asyncrl.errors import InputError
 
 _ATARI_ONLY = ("frame_skip", "sticky_actions", "full_action_space", "noop_max")
+_FOR_THE_LEARNER = {"reward_scale", "clip_rewards", "normalize_observations", "normalize_rewards"}
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,18 @@ class Problem:
     description: list[str]
     defaults: Layer = field(default_factory=dict)
     """What suits it better than the preset's values."""
+
+
+def settle(given: Layer, inspect: Callable[[Settings], Problem]) -> tuple[Settings, Problem]:
+    """The problem chooses the preset, and the preset may change what the environment shows."""
+    explicit = resolve.check({**given, "workers": resolve.workers_of(given)})
+    problem = inspect(explicit)
+    given = merge(problem.defaults, given, {"env": problem.settings})
+    settings = resolve.resolve(given, problem.traits, agents_in(problem.policies))
+    changed = {key for key, value in settings.env if value != getattr(explicit.env, key)}
+    if changed - problem.settings.keys() - _FOR_THE_LEARNER:
+        problem = inspect(settings)
+    return settings, problem
 
 
 def inspect_env(settings: EnvSettings, context: Context = ALONE) -> Problem:

@@ -10,9 +10,9 @@ from asyncrl.config.layers import merge, to_layer
 from asyncrl.config.presets import PRESETS, Layer
 from asyncrl.config.settings import Settings
 from asyncrl.envs.factory import Context
-from asyncrl.envs.policies import agents_in, check_same
+from asyncrl.envs.policies import check_same
 from asyncrl.envs.portable.sources import EDITOR
-from asyncrl.envs.problem import Problem, inspect_env
+from asyncrl.envs.problem import Problem, inspect_env, settle
 from asyncrl.errors import InputError
 from asyncrl.imports import is_path
 from asyncrl.runs import directory
@@ -61,11 +61,7 @@ def make_plan(
     explicit = resolve.check(given)
     given = merge(given, _workers(request, placement, explicit), _topology(placement, explicit))
 
-    problem = inspect_apart(
-        explicit.model_copy(update={"workers": resolve.workers_of(given)}), signals
-    )
-    given = merge(problem.defaults, given, {"env": problem.settings})
-    settings = resolve.resolve(given, problem.traits, agents_in(problem.policies))
+    settings, problem = settle(given, partial(inspect_apart, signals=signals))
     if settings.env.name == EDITOR and settings.workers * settings.envs_per_worker > 1:
         raise InputError(f"{EDITOR} is one environment, for one worker. Build the scene for more.")
     if settings.env.name == EDITOR and settings.evaluation.every is not None:

@@ -56,12 +56,22 @@ def test_an_untrained_agent_fails_those_tests(shell):
     assert shell.evaluate("run/best_model.h5 --episodes 20")["mean"] < 50
 
 
-@pytest.mark.parametrize("algo", ["apex", "acer --replay prioritized --set replay.batch_size=20"])
-def test_replays_run_on_atari(shell, algo):
+SMALL_REPLAY = "--set replay.warmup=200 --set replay.capacity=400"
+
+
+@pytest.mark.parametrize(
+    "algo",
+    [
+        f"apex {SMALL_REPLAY}",
+        f"acer --replay prioritized --set replay.batch_size=20 {SMALL_REPLAY}",
+        "ppo",
+    ],
+    ids=lambda flags: flags.split()[0],
+)
+def test_atari_presets_run(shell, algo):
     run = shell.run(
         f"asyncrl-train --env ALE/Breakout-v5 --algo {algo} --workers 2 "
-        "--envs-per-worker 2 --max-episodes 4 --set replay.warmup=200 --set replay.capacity=400 "
-        "--out run"
+        "--envs-per-worker 2 --max-episodes 4 --out run"
     )
     assert run.err == ""
     assert "sticky actions 0.25, frame skip 4, minimal action set" in run.out

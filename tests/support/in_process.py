@@ -10,15 +10,14 @@ import numpy as np
 from asyncrl.algorithms.lineup import Lineup
 from asyncrl.backend.calls import session_config
 from asyncrl.backend.framework import keras, tf
-from asyncrl.config import resolve
 from asyncrl.config.files import read_config
 from asyncrl.config.layers import merge, parse_assignment, to_layer
 from asyncrl.distributed.conveyor import Conveyor
 from asyncrl.distributed.remote import Remote
 from asyncrl.distributed.store import ParameterStore
+from asyncrl.envs import problem
 from asyncrl.envs.factory import make_batch
-from asyncrl.envs.policies import SOLE, agents_in
-from asyncrl.envs.problem import inspect_env
+from asyncrl.envs.policies import SOLE
 from asyncrl.networks.local import LocalNetworks
 from asyncrl.runs.checkpoint import Checkpoint, History, write_checkpoint
 from asyncrl.training import snapshots
@@ -52,9 +51,7 @@ def settle(assignments, config=None):
     """The settings that are spelt as for --set, and their problem."""
     given = to_layer(read_config(config)) if config else {}
     given = merge(given, *map(parse_assignment, f"workers=1 {assignments}".split()))
-    problem = inspect_env(resolve.check(given).env)
-    given = merge(problem.defaults, given, {"env": problem.settings})
-    return resolve.resolve(given, problem.traits, agents_in(problem.policies)), problem
+    return problem.settle(given, lambda settings: problem.inspect_env(settings.env))
 
 
 class Rig:
