@@ -1,19 +1,24 @@
 """An hour of an Atari game with PPO's preset, and an hour of Stable-Baselines3's A2C after it.
 
-It records both curves in atari.json and draws them. Games not named keep their last results.
+It records both curves in atari.json, draws them, and films the Breakout agent. Games not named keep
+their last results.
 """
 
 import argparse
 import json
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
+import imageio_ffmpeg
 from contenders import install, race_ours, race_peer
-from harness import verdict
+from harness import evaluate, verdict
 from matplotlib.figure import Figure
 
 RESULTS = Path(__file__).with_name("atari.json")
 PICTURE = Path(__file__).parents[1] / "docs/images/atari.png"
+CLIP = PICTURE.with_name("breakout.gif")
 TARGETS = {"Breakout": 100, "Pong": 15}
 POINTS = 60
 OURS, PEER = "asyncrl PPO", "Stable-Baselines3 A2C"
@@ -50,6 +55,15 @@ def draw(results):
     figure.savefig(PICTURE, dpi=120)
 
 
+def make_clip(run, path):
+    """The first game, at twice its speed."""
+    video = run / "game.mp4"
+    evaluate(run / "saved_model.h5", "--episodes", 1, "--fps", 30, "--video", video)
+    filters = "split[a][b];[a]palettegen=16[p];[b][p]paletteuse=dither=none"
+    command = ["-y", "-loglevel", "error", "-t", "60", "-i", video, "-vf", filters, path]
+    subprocess.run([imageio_ffmpeg.get_ffmpeg_exe(), *command], check=True)
+
+
 def record(game, curves):
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
     results[game] = curves
@@ -69,9 +83,12 @@ def main():
     if not options.alone:
         install("sb3")
     for game in options.games:
-        flags, out = f"--env {game} --algo ppo --workers 2", options.out and options.out / game
-        curves = {OURS: curve(race_ours(flags, seconds, out=out))}
-        record(game, curves)
+        with tempfile.TemporaryDirectory() as scratch:
+            flags, run = f"--env {game} --algo ppo --workers 2", Path(options.out or scratch, game)
+            curves = {OURS: curve(race_ours(flags, seconds, out=run))}
+            record(game, curves)
+            if game == "Breakout":
+                make_clip(run, CLIP)
         if not options.alone:
             curves[PEER] = curve(race_peer("sb3", A2C | {"env": game}, seconds))
             record(game, curves)

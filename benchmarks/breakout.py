@@ -1,12 +1,10 @@
-"""Thirty minutes of Breakout with 8 workers: the score, its curve and a clip of the agent."""
+"""Thirty minutes of Breakout with 8 workers: the score and its curve."""
 
 import argparse
-import subprocess
 import sys
 from pathlib import Path
 
-import imageio_ffmpeg
-from harness import evaluate, metrics, train, verdict
+from harness import metrics, train, verdict
 from matplotlib.figure import Figure
 
 TARGET = 20
@@ -31,28 +29,18 @@ def draw_curve(rows, path):
     figure.savefig(path, dpi=120)
 
 
-def make_clip(run, path):
-    """The first game, at twice its speed."""
-    video = run / "game.mp4"
-    evaluate(run / "saved_model.h5", "--episodes", 1, "--fps", 30, "--video", video)
-    filters = "split[a][b];[a]palettegen=16[p];[b][p]paletteuse=dither=none"
-    command = ["-y", "-loglevel", "error", "-t", "60", "-i", video, "-vf", filters, path]
-    subprocess.run([imageio_ffmpeg.get_ffmpeg_exe(), *command], check=True)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "run", type=Path, help="a new run directory, or a finished one to report on"
     )
-    parser.add_argument("--pictures", type=Path, help="where they go (default: the run directory)")
+    parser.add_argument("--pictures", type=Path, help="where the curve goes (default: the run directory)")
     options = parser.parse_args()
     run, pictures = options.run, options.pictures or options.run
     if not run.exists():
         train("--env", "Breakout", "--workers", 8, "--max-time", "30m", "--out", run)
     rows = metrics(run)
     draw_curve(rows, pictures / "breakout-curve.png")
-    make_clip(run, pictures / "breakout.gif")
     last = rows[-1]
     met = last["return_mean"] >= TARGET
     print(
