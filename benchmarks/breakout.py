@@ -34,7 +34,9 @@ def main():
     parser.add_argument(
         "run", type=Path, help="a new run directory, or a finished one to report on"
     )
-    parser.add_argument("--pictures", type=Path, help="where the curve goes (default: the run directory)")
+    parser.add_argument(
+        "--pictures", type=Path, help="where the curve goes (default: the run directory)"
+    )
     options = parser.parse_args()
     run, pictures = options.run, options.pictures or options.run
     if not run.exists():
