@@ -68,6 +68,19 @@ SB3_DQN = sb3(
     {"train_freq": 16, "gradient_steps": 32, "batch_size": 128, **SMALL},
     2,
 )
+IMPALA = "--algo impala --set algo.rollout_length=16"
+SAMPLE_FACTORY_IMPALA = sample_factory(
+    "CartPole-v1",
+    # With V-trace, which is more work, its summaries crash.
+    f"{ONE_PASS} --with_vtrace False --rollout 16 --recurrence 1 --batch_size 256 "
+    "--encoder_mlp_layers 64 64 --nonlinearity tanh --actor_critic_share_weights False",
+    [
+        "--num_workers 2 --num_envs_per_worker 16",
+        "--num_workers 1 --num_envs_per_worker 32",
+        "--num_workers 1 --num_envs_per_worker 32 --worker_num_splits 1 --serial_mode True",
+    ],
+    5,
+)
 
 WORKS = {
     "a3c-cartpole": Work(
@@ -80,9 +93,9 @@ WORKS = {
         ],
     ),
     "impala-cartpole": Work(
-        "IMPALA, CartPole",
+        "IMPALA, CartPole, central learner",
         "CartPole",
-        "--algo impala --set algo.rollout_length=16",
+        IMPALA,
         [
             rllib(
                 "IMPALA",
@@ -93,20 +106,14 @@ WORKS = {
                 5,
                 rollout=16,
             ),
-            sample_factory(
-                "CartPole-v1",
-                # With V-trace, which is more work, its summaries crash.
-                f"{ONE_PASS} --with_vtrace False --rollout 16 --recurrence 1 --batch_size 256 "
-                "--encoder_mlp_layers 64 64 --nonlinearity tanh --actor_critic_share_weights False",
-                [
-                    "--num_workers 2 --num_envs_per_worker 16",
-                    "--num_workers 1 --num_envs_per_worker 32",
-                    "--num_workers 1 --num_envs_per_worker 32 --worker_num_splits 1 "
-                    "--serial_mode True",
-                ],
-                5,
-            ),
+            SAMPLE_FACTORY_IMPALA,
         ],
+    ),
+    "impala-workers-cartpole": Work(
+        "IMPALA, CartPole, workers learn",
+        "CartPole",
+        f"{IMPALA} --topology workers",
+        [SAMPLE_FACTORY_IMPALA],
     ),
     "a3c-breakout": Work(
         "A3C, Breakout",
