@@ -58,7 +58,6 @@ PPO = Preset(
         "atari": {
             **ATARI,
             "envs": 32,
-            "queue_size": 2,
             "env": {**ATARI["env"], "frame_size": 64},
             "algo": {
                 "rollout_length": 64,
