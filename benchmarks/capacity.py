@@ -57,7 +57,7 @@ def open_store(cluster, task, size, optimizer):
     from asyncrl.distributed.store import ParameterStore
 
     remote = Remote(open_session(cluster, task, [PS], 60))
-    return ParameterStore(remote, [PS.device], "capacity", {"main": size}, [], optimizer)
+    return ParameterStore(remote, [PS.device], "capacity", {"main": size}, {}, optimizer)
 
 
 def serve(cluster, cores, size, optimizer):
