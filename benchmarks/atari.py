@@ -1,7 +1,7 @@
 """An hour of an Atari game with PPO's preset, and an hour of Stable-Baselines3's A2C after it.
 
-It records both curves in atari.json, draws them, and films the Breakout agent. Games not named keep
-their last results.
+It records both curves in atari.json, draws them, and films a Breakout agent that meets its target.
+Other games and other machines keep their last results.
 """
 
 import argparse
@@ -44,11 +44,11 @@ def curve(race):
 def draw(results):
     figure = Figure(figsize=(0.5 + 3.5 * len(results), 3.2), layout="constrained")
     panels = figure.subplots(1, len(results), squeeze=False)[0]
-    for axes, (game, curves) in zip(panels, results.items(), strict=True):
+    for axes, (title, curves) in zip(panels, results.items(), strict=True):
         for name, marks in curves.items():
             minutes, _, scores = zip(*marks, strict=True)
             axes.plot(minutes, scores, label=name)
-        axes.set(title=game, xlabel="minutes of training", xlim=0)
+        axes.set(title=title, xlabel="minutes of training", xlim=0)
         axes.spines[["top", "right"]].set_visible(False)
         axes.legend(frameon=False)
     panels[0].set_ylabel("raw score, mean of the last 100 games")
@@ -64,9 +64,10 @@ def make_clip(run, path):
     subprocess.run([imageio_ffmpeg.get_ffmpeg_exe(), *command], check=True)
 
 
-def record(game, curves):
+def record(title, curves):
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
-    results[game] = curves
+    results[title] = curves
+    results = dict(sorted(results.items()))
     lines = [f' "{key}": {json.dumps(value)}' for key, value in results.items()]
     RESULTS.write_text("{\n" + ",\n".join(lines) + "\n}\n")
     draw(results)
@@ -76,6 +77,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("games", nargs="*", default=list(TARGETS))
     parser.add_argument("--minutes", type=float, default=60)
+    parser.add_argument("--machine", default="this machine", help="its name in the chart")
     parser.add_argument("--alone", action="store_true", help="leave the peer out")
     parser.add_argument("--out", type=Path, help="keep asyncrl's runs in this folder")
     options = parser.parse_args()
@@ -83,15 +85,16 @@ def main():
     if not options.alone:
         install("sb3")
     for game in options.games:
+        title = f"{game}, {options.machine}"
         with tempfile.TemporaryDirectory() as scratch:
             flags, run = f"--env {game} --algo ppo --workers 2", Path(options.out or scratch, game)
             curves = {OURS: curve(race_ours(flags, seconds, out=run))}
-            record(game, curves)
-            if game == "Breakout":
+            record(title, curves)
+            if game == "Breakout" and curves[OURS][-1][2] >= TARGETS[game]:
                 make_clip(run, CLIP)
         if not options.alone:
             curves[PEER] = curve(race_peer("sb3", A2C | {"env": game}, seconds))
-            record(game, curves)
+            record(title, curves)
         for name, marks in curves.items():
             print(f"{game}, {name}: {marks[-1][2]} after {marks[-1][1]:,} steps", flush=True)
         if game in TARGETS:
