@@ -90,7 +90,8 @@ def main():
             flags, run = f"--env {game} --algo ppo --workers 2", Path(options.out or scratch, game)
             curves = {OURS: curve(race_ours(flags, seconds, out=run))}
             record(title, curves)
-            if game == "Breakout" and curves[OURS][-1][2] >= TARGETS[game]:
+            met = game in TARGETS and curves[OURS][-1][2] >= TARGETS[game]
+            if game == "Breakout" and met:
                 make_clip(run, CLIP)
         if not options.alone:
             curves[PEER] = curve(race_peer("sb3", A2C | {"env": game}, seconds))
@@ -98,7 +99,7 @@ def main():
         for name, marks in curves.items():
             print(f"{game}, {name}: {marks[-1][2]} after {marks[-1][1]:,} steps", flush=True)
         if game in TARGETS:
-            all_met &= (met := curves[OURS][-1][2] >= TARGETS[game])
+            all_met &= met
             print(f"  target {TARGETS[game]}: {verdict(met)}", flush=True)
     return 0 if all_met else 1
 
