@@ -14,7 +14,7 @@ from asyncrl.networks.local import Models
 from asyncrl.networks.memory import memory_inputs, memory_widths
 from asyncrl.rl import returns
 from asyncrl.rl.exploration import Behaviour
-from asyncrl.rl.noise import Noise
+from asyncrl.rl.noise import Held, Noise, Pink
 from asyncrl.rl.schedules import anneal
 from asyncrl.rl.trajectory import Named, Trajectory
 from asyncrl.rl.weighting import explained_variance, weighted_mean
@@ -74,6 +74,11 @@ class Algorithm(ABC):
         return None
 
     @property
+    def batch_columns(self) -> int | None:
+        """If set, new trajectories are regrouped into batches that have this many columns."""
+        return None
+
+    @property
     def targets(self) -> dict[str, float]:
         """The groups that have a target network, and how far it follows each of their updates."""
         return {}
@@ -103,8 +108,13 @@ class Algorithm(ABC):
         return {name: np.zeros((size, width), np.float32) for name, width in widths.items()}
 
     def noise(self, size: int, rng: np.random.Generator) -> Noise | None:
-        """For the continuous actions of `size` environments, unless it is plain Gaussian."""
-        return None
+        """For the actions of `size` environments, unless it is new in each step."""
+        if not self.algo.correlated_noise:
+            return None
+        spaces = self.spaces
+        if spaces.continuous:
+            return Pink((size, spaces.action_size), rng)
+        return Held((size, 1 + len(spaces.branches) * int(spaces.branches.max())), rng)
 
     @abstractmethod
     def behaviour(self, progress: float, worker: int) -> Behaviour:
@@ -127,6 +137,9 @@ class Algorithm(ABC):
     @abstractmethod
     def loss(self, group: str, online: Models, targets: Models, batch: Any) -> Loss:
         """What one of those updates minimizes."""
+
+    def adapt(self, statistics: Named) -> None:  # noqa: B027
+        """Called after each update, with the statistics of its loss."""
 
     def first_learning_rate(self, group: str) -> float:
         return self.settings.optimizer.learning_rate

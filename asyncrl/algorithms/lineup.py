@@ -7,8 +7,8 @@ from asyncrl.config.settings import Settings
 from asyncrl.envs.policies import Policies, qualified
 from asyncrl.envs.spaces import Spaces
 from asyncrl.errors import InputError
-from asyncrl.networks.filters import filter_layout
 from asyncrl.networks.local import Models
+from asyncrl.networks.normalizers import normalizer_layout
 
 
 class Lineup:
@@ -20,7 +20,7 @@ class Lineup:
         self.algorithms = {name: make_algorithm(settings, x) for name, x in policies.items()}
         self.first = next(iter(self.algorithms.values()))
         """For whatever the settings decide alone."""
-        self.filters = filter_layout(settings.env, policies)
+        self.normalizers = normalizer_layout(settings, policies)
         self.targets = {
             qualified(name, group): rate
             for name, algorithm in self.algorithms.items()

@@ -4,6 +4,7 @@ The ratio is clipped around the learner's policy as it was when the rollout came
 weight leads from the actor's policy to that one (Hilton et al. 2022). Without lag it is plain PPO.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,10 +20,27 @@ from asyncrl.rl.distributions import entropy, importance_ratios, log_probability
 from asyncrl.rl.trajectory import Named, Trajectory
 from asyncrl.rl.weighting import standardized, step_weights, weighted_mean
 
+_RATE_STEP = 1.2
+_LEAST_RATE_FACTOR = 0.01
+
 
 class PPO(ActorCritic):
     algo: PPOSettings
     records_policy = True
+    _rate_factor = 1.0
+    _divergence = 0.0
+    """Of the latest minibatch, from the policy as it was before the batch."""
+
+    @property
+    def batch_columns(self) -> int | None:
+        size = self.algo.batch_size
+        return None if size is None else math.ceil(size / self.algo.rollout_length)
+
+    def learning_rate(self, group: str, progress: float) -> float:
+        return self._rate_factor * super().learning_rate(group, progress)
+
+    def adapt(self, statistics: Named) -> None:
+        self._divergence = float(statistics["kl_divergence"])
 
     def annotate(self, online: Models, batch: Trajectory) -> Named:
         outputs = self.unroll(online, batch)
@@ -49,6 +67,10 @@ class PPO(ActorCritic):
                 observations = {name: x[rows] for name, x in batch.observations.items()}
                 noted = {name: x[rows] for name, x in notes.items()}
                 yield MAIN, (observations, batch.actions[rows], noted, state, restarts)
+        if self.algo.target_kl is not None:
+            is_too_far = self._divergence > self.algo.target_kl
+            factor = self._rate_factor * (1 / _RATE_STEP if is_too_far else _RATE_STEP)
+            self._rate_factor = min(max(factor, _LEAST_RATE_FACTOR), 1.0)
 
     def loss(self, group: str, online: Models, targets: Models, batch: Any) -> Loss:
         observations, actions, notes, state, restarts = batch
@@ -60,7 +82,9 @@ class PPO(ActorCritic):
         errors = notes["value_targets"] - outputs["value"]
         loss = self.total(notes["weights"], gains, outputs["value"], errors, entropy(outputs))
         share = weighted_mean(tf.cast(tf.not_equal(ratios, clipped), tf.float32), notes["weights"])
-        return loss._replace(statistics={**loss.statistics, "clipped_share": share})
+        divergence = weighted_mean(ratios - 1 - log_ratios, notes["weights"])
+        statistics = {"clipped_share": share, "kl_divergence": divergence}
+        return loss._replace(statistics=loss.statistics | statistics)
 
 
 def _minibatches(

@@ -52,7 +52,9 @@ class TD3(ActionCritic):
         algo, shape = self.algo, (size, self.spaces.action_size)
         if is_path(algo.noise):
             return OwnNoise(algo.noise, algo.noise_kwargs, shape, rng)
-        return None if algo.noise == "gaussian" else OrnsteinUhlenbeck(shape, rng, algo.noise_pull)
+        if algo.noise == "ornstein-uhlenbeck":
+            return OrnsteinUhlenbeck(shape, rng, algo.noise_pull)
+        return super().noise(size, rng)
 
     def evaluation_behaviours(self) -> list[Behaviour]:
         return [Behaviour("greedy"), Behaviour("gaussian", noise=self.algo.noise_end)]

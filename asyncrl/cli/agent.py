@@ -46,7 +46,7 @@ def _check(order: dict[str, Any], answers: TextIO) -> None:
     from asyncrl.envs.policies import check_same
     from asyncrl.training.assignment import Assignment
     from asyncrl.training.memory import check_memory
-    from asyncrl.training.plan import inspect_apart
+    from asyncrl.training.probe import Probe
     from asyncrl.training.processes import signal_when_closed
     from asyncrl.training.signals import StopSignals
 
@@ -59,7 +59,7 @@ def _check(order: dict[str, Any], answers: TextIO) -> None:
         given = Assignment.from_json(order["check"])
         settings, workers = given.settings, [Task("worker", 0)] * order["workers"]
         signals = StopSignals()
-        found = inspect_apart(settings, signals).policies
+        found = Probe(signals).inspect(settings).policies
         if paths := settings.agent_imports() + settings.training_imports():
             signals.call_apart(partial(_import, paths), "importing", settings.stall_timeout)
         check_same(given.policies, found, "the launcher has", f"its {settings.env.name}")

@@ -12,17 +12,13 @@ from rich.table import Table
 from rich.text import Text
 
 from asyncrl.cli.commands import say
-from asyncrl.config.units import format_duration
+from asyncrl.config.units import format_duration, format_score
 from asyncrl.training.display import Display, Standing
 from asyncrl.training.request import Run
 
 _LINE_SECONDS = 5.0
 _ROOM_FOR_CTRL_C = 3
 """The terminal echoes ^C after the bar, and a line that wrapped would be drawn twice."""
-
-
-def format_score(score: float | None) -> str:
-    return "-" if score is None else f"{score:,.{1 if abs(score) >= 10 else 2}f}"
 
 
 def describe(standing: Standing, gap: str) -> str:

@@ -8,10 +8,10 @@ from typing import Any
 
 from asyncrl.cli.commands import deliver, say
 from asyncrl.cli.hints import how_to_resume, how_to_run
-from asyncrl.cli.progress import PlainLines, describe_ending, format_score, open_display
+from asyncrl.cli.progress import PlainLines, describe_ending, open_display
 from asyncrl.config.files import to_yaml
 from asyncrl.config.grid import SEED, Grid
-from asyncrl.config.units import format_duration
+from asyncrl.config.units import format_duration, format_score
 from asyncrl.errors import RunError
 from asyncrl.results.confidence import LEVEL
 from asyncrl.results.pictures import SCORES, draw_scores

@@ -20,7 +20,7 @@ from asyncrl.training.request import Request
 _SETTING_FLAGS: dict[str, list[tuple[str, str | None, str]]] = {
     "what to train": [
         ("env", "ENV", "Breakout, CartPole, module:Id-v0, module:factory, gym:Id-v0 or unity:PATH"),
-        ("algo", "NAME", f"{', '.join(PRESETS)} or module:Class (default: a3c)"),
+        ("algo", "NAME", f"auto, {', '.join(PRESETS)} or module:Class (default: a3c)"),
         ("topology", "KIND", "workers, or central with one learner (default: the algorithm's own)"),
         (
             "replay",
@@ -66,6 +66,7 @@ _SHORT_FLAGS = {"network.lstm": "--lstm", "env.python": "--env-python"}
 _DESCRIPTION = """Train an agent with asynchronous workers and a TensorFlow parameter server.
 
   asyncrl-train --env CartPole
+  asyncrl-train --env my_envs:Factory --algo auto --max-time 5m
   asyncrl-train --env Breakout --workers 8 --max-time 30m
   asyncrl-train --env my_envs:Maze --algo dqn --set env.kwargs.size=9
   asyncrl-train --env Acrobot --grid algo=a3c,ppo --seeds 1,2,3 --eval-every 10s

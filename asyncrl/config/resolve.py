@@ -11,7 +11,8 @@ from pydantic import BaseModel, ValidationError
 
 from asyncrl.config import compatibility
 from asyncrl.config.layers import SECTIONS, merge
-from asyncrl.config.presets import DEFAULT_ALGORITHM, PRESETS, Layer, Trait
+from asyncrl.config.presets import AUTO, DEFAULT_ALGORITHM, PRESETS, Layer, Trait
+from asyncrl.config.presets.preset import COMMON
 from asyncrl.config.settings import AlgoSettings, EnvSettings, Settings
 from asyncrl.errors import InputError, did_you_mean, nearest
 from asyncrl.imports import is_path
@@ -30,7 +31,7 @@ def check(layer: Layer) -> Settings:
     if is_path(name):  # Nothing is imported here, so `like` stands in for its class.
         name = algo.get("like")
     if not isinstance(name, str) or name not in PRESETS:
-        hint = did_you_mean(str(name), PRESETS)
+        hint = did_you_mean(str(name), [AUTO, *PRESETS])
         raise InputError(f"unknown algorithm {name!r}; there are {', '.join(PRESETS)}.{hint}")
     algo_settings = _validated(PRESETS[name].settings, algo, name, "algo")
     settings = _validated(Settings, {**layer, "algo": algo_settings}, name)
@@ -55,7 +56,7 @@ def resolve(given: Layer, traits: Collection[Trait], agents: int = 1) -> Setting
     traits = [*traits, "no replay"] if replay == "none" else traits
     traits = [*traits, "noisy"] if explicit.network.noisy != "none" else traits
     traits = [*traits, "memory"] if explicit.network.lstm else traits
-    defaults = merge(*(layer for trait, layer in preset.layers.items() if trait in traits))
+    defaults = merge(COMMON, *(layer for trait, layer in preset.layers.items() if trait in traits))
     workers = workers_of(given)
     rows = min(max(defaults.pop("envs") // workers, _FEWEST_DEFAULT_ROWS), _MOST_DEFAULT_ROWS)
     derived: Layer = {
@@ -64,6 +65,10 @@ def resolve(given: Layer, traits: Collection[Trait], agents: int = 1) -> Setting
         "replay": {"name": replay},
         "topology": "workers" if explicit.repeatable else preset.topologies[0],
     }
+    if "reward_scale" in explicit.env.model_fields_set:  # A normalizer would undo it.
+        defaults = merge(defaults, {"env": {"normalize_rewards": False}})
+    if not explicit.network.scale_observations:
+        defaults = merge(defaults, {"env": {"normalize_observations": False}})
     if explicit.network.imports():
         derived["resources"] = {"convolutions": "pixels" in traits}
     if explicit.network.critic is not None:

@@ -62,6 +62,8 @@ Real = Annotated[float, _Number]
 Fraction = Annotated[float, Field(ge=0, le=1), _Number]
 Seconds = Annotated[float, Field(gt=0, le=1e9), BeforeValidator(parse_duration), _Number]
 Shape = Literal["linear", "exponential", "stepwise", "constant"]
+Images = Literal["auto", "pictures", "grids", "none"]
+UnboundedActions = Literal["exponential", "linear"]
 PolicyKind = Literal["softmax", "gaussian", "greedy"]
 Device = Annotated[str, AfterValidator(_device)]
 Kwargs = Annotated[dict[str, JsonValue], AfterValidator(_storable)]
@@ -107,14 +109,29 @@ class EnvSettings(Section):
         "auto", "where the key action_mask says which actions are legal"
     )
     policies: Any = setting(None, "several agents: shared, each, or {agent or pattern: policy}")
-    normalize_observations: bool = setting(False, "standardize vectors by running statistics")
-    normalize_rewards: bool = setting(False, "divide rewards by the spread of the returns")
+    images: Images = setting(
+        "auto", "How to read arrays that are shaped like images: auto, pictures, grids or none."
+    )
+    unbounded_actions: UnboundedActions = setting(
+        "exponential", "How an action that lacks a bound grows: exponential or linear."
+    )
+    normalize_observations: bool = setting(
+        False, "Standardize each observed number by its running mean and deviation."
+    )
+    clip_observations: bool = setting(
+        False, "Clip standardized numbers at 10 deviations, instead of compressing them."
+    )
+    normalize_rewards: bool = setting(
+        False, "Divide the rewards by the running deviation of the discounted return."
+    )
     max_episode_steps: Integer | None = setting(
         None, "cut episodes off here, in place of the registered limit", ge=1, le=10**8
     )
-    reward_scale: Real = setting(1.0, "factor on the rewards that the learner sees", gt=0)
+    reward_scale: Real = setting(
+        1.0, "A fixed factor on the learner's rewards. Giving it turns normalize_rewards off.", gt=0
+    )
     clip_rewards: bool = setting(False, "the learner sees rewards clipped to [-1, 1]")
-    frame_size: Integer = setting(84, "side of Atari frames; larger images shrink", ge=8, le=512)
+    frame_size: Integer = setting(84, "side of Atari frames; larger pictures shrink", ge=8, le=512)
     frame_skip: Integer = setting(4, "Atari: frames for each action", ge=1, le=64)
     sticky_actions: Fraction | None = setting(
         None, "Atari: chance that a frame repeats the last action; by default the id's, or 0"
@@ -150,6 +167,9 @@ class AlgoSettings(Section):
     kwargs: Kwargs = setting({}, "for your own: kwargs.NAME is passed to its configure()")
     gamma: Fraction = setting(0.99, "discount factor")
     rollout_length: Integer = setting(16, "steps of each environment in a rollout", ge=1, le=10**5)
+    correlated_noise: bool = setting(
+        False, "In some episodes, keep to a random direction for many steps, while that helps."
+    )
 
     @property
     def family(self) -> str:

@@ -8,6 +8,7 @@ from asyncrl.backend.framework import Tensor, tf
 from asyncrl.config.settings import OptimizerSettings
 from asyncrl.distributed.remote import add, assign, read, variable
 from asyncrl.distributed.shard import Shard
+from asyncrl.rl.moments import merged
 
 WORDS = 2
 """The float32 words that carry the bits of one float64."""
@@ -20,7 +21,7 @@ def with_numbers(vectors: Sequence[np.ndarray], *numbers: float) -> np.ndarray:
 
 
 class Holdings:
-    """Handles in the current graph. The first server also has the counters and the filters."""
+    """Handles in the current graph. The first server also has the counters and the normalizers."""
 
     def __init__(
         self,
@@ -28,7 +29,7 @@ class Holdings:
         devices: Sequence[str],
         sizes: Mapping[str, int],
         targets: Mapping[str, float],
-        filter_size: int,
+        normalizer_size: int,
         number: int,
     ) -> None:
         self.is_first = number == 0
@@ -41,7 +42,7 @@ class Holdings:
             with tf.device(devices[0]):
                 self.counts = variable(f"{epoch}/steps_and_episodes", tf.float64, [2])
                 self.target_step = variable(f"{epoch}/target_step", tf.float64, [1])
-                self.filters = variable(f"{epoch}/filters", tf.float64, [filter_size])
+                self.normalizers = variable(f"{epoch}/normalizers", tf.float64, [normalizer_size])
                 self.control = variable(f"{epoch}/seconds_stop_and_stamp", tf.float64, [3])
 
     def status(self) -> Tensor:
@@ -72,6 +73,17 @@ class Holdings:
     def count(self, request: Tensor) -> Tensor:
         with tf.control_dependencies([add(self.counts, _numbers(request))]):
             return _words(self.status())
+
+    def merge_moments(self, request: Tensor) -> Tensor:
+        """Unlike an addition, a merge reads before it writes, so workers take turns at it."""
+        lock = tf.raw_ops.MutexLock(mutex=tf.raw_ops.MutexV2(shared_name="normalizers"))
+        with tf.control_dependencies([lock]):
+            shared = tf.reshape(read(self.normalizers), [-1, 3])
+        result = tf.reshape(merged(shared, tf.reshape(_numbers(request), [-1, 3]), tf.stack), [-1])
+        with tf.control_dependencies([assign(self.normalizers, result)]):
+            released = tf.raw_ops.ConsumeMutexLock(mutex_lock=lock)
+        with tf.control_dependencies([released]):
+            return _words(result)
 
     def publish(self, request: Tensor, roles: Sequence[Sequence[str]]) -> Tensor:
         """A vector for each group and role, then the target's step and each group's updates."""

@@ -50,8 +50,8 @@ class SharedState:
     episodes: int = 0
     target_step: int = 0
     seconds: float = 0.0
-    filters: np.ndarray = field(default_factory=lambda: np.zeros(0))
-    """Running sums, to which every worker adds."""
+    normalizers: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    """Running moments, into which every worker merges its own."""
 
     @property
     def updates(self) -> int:

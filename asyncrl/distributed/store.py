@@ -10,7 +10,7 @@ from asyncrl.backend.framework import Tensor, tf
 from asyncrl.config.settings import OptimizerSettings
 from asyncrl.distributed.holdings import WORDS, Holdings, now, with_numbers
 from asyncrl.distributed.mailbox import Mailbox
-from asyncrl.distributed.remote import Remote, add, assign, call_on, placeholder, read
+from asyncrl.distributed.remote import Remote, assign, call_on, placeholder, read
 from asyncrl.distributed.state import TARGET, GroupState, Reply, SharedState, Status
 
 _STATUS_WORDS = 8 * WORDS
@@ -31,9 +31,9 @@ class ParameterStore:
         sizes: Mapping[str, int],
         targets: Mapping[str, float],
         optimizer: OptimizerSettings,
-        filter_size: int = 0,
+        normalizer_size: int = 0,
     ) -> None:
-        """The first of the `devices` also holds the counters, the filters and the reports."""
+        """The first of the `devices` also holds the counters, the normalizers and the reports."""
         self.epoch = epoch
         self._remote = remote
         self._call = remote.call
@@ -41,7 +41,7 @@ class ParameterStore:
         self._optimizer = optimizer
         self._target_groups = list(targets)
         self._reports = Mailbox(remote, f"reports-{epoch}", devices[0])
-        self._holdings = partial(Holdings, epoch, devices, sizes, targets, filter_size)
+        self._holdings = partial(Holdings, epoch, devices, sizes, targets, normalizer_size)
         with remote.graph.as_default():
             servers = [self._holdings(number) for number in range(len(devices))]
         self._first = servers[0]
@@ -81,9 +81,10 @@ class ParameterStore:
         """Add to the counters without an update."""
         return _status(self._call(self._build_count, (), with_numbers([], steps, episodes))[0])
 
-    def add_to_filters(self, sums: np.ndarray) -> np.ndarray:
-        """Returns the totals."""
-        return self._call(self._build_add_to_filters, (), sums)[0]
+    def merge_moments(self, moments: np.ndarray) -> np.ndarray:
+        """Merge these into the normalizers', and return the result. Both are flat."""
+        reply = self._call(self._build_merge_moments, (), moments.view(np.float32))[0]
+        return reply.view(np.float64)
 
     def sync_targets(self) -> Status:
         """Copy the weights to the target networks."""
@@ -115,7 +116,7 @@ class ParameterStore:
                 arrays += [group.vectors[role][shard.part] for role in shard.vectors]
                 arrays.append(np.array([group.updates], np.float64))
         arrays.append(np.array([state.steps, state.episodes], np.float64))
-        arrays += [np.array([state.target_step], np.float64), state.filters]
+        arrays += [np.array([state.target_step], np.float64), state.normalizers]
         self._call(self._build_restore, (), *arrays)
         return self.announce(state.seconds, stop=False)
 
@@ -150,7 +151,7 @@ class ParameterStore:
     def _restored(self) -> list[Tensor]:
         shards = [shard for shards in self._shards.values() for shard in shards]
         sliced = [handle for s in shards for handle in (*s.vectors.values(), s.updates)]
-        return [*sliced, self._first.counts, self._first.target_step, self._first.filters]
+        return [*sliced, self._first.counts, self._first.target_step, self._first.normalizers]
 
     def _served(self, serve: Callable[..., Tensor], *arguments: Any, servers: int = 0) -> Any:
         """A request for each server, or for the first few, and its reply."""
@@ -180,10 +181,8 @@ class ParameterStore:
     def _build_count(self) -> Any:
         return self._served(Holdings.count, servers=1)
 
-    def _build_add_to_filters(self) -> Any:
-        sums = placeholder(tf.float64)
-        with tf.control_dependencies([add(self._first.filters, sums)]):
-            return [sums], [read(self._first.filters)]
+    def _build_merge_moments(self) -> Any:
+        return self._served(Holdings.merge_moments, servers=1)
 
     def _build_sync_targets(self) -> Any:
         slices = [shard.vectors for group in self._target_groups for shard in self._shards[group]]
@@ -210,7 +209,7 @@ class ParameterStore:
         for shards in self._shards.values():
             values += [read(shard.vectors[role]) for role in shards[0].vectors for shard in shards]
             values.append(read(shards[0].updates))
-        return [], [*values, read(self._first.filters)]
+        return [], [*values, read(self._first.normalizers)]
 
     def _build_discard(self) -> Any:
         handles = [*self._restored(), self._first.control, self._reports.handle]

@@ -34,7 +34,7 @@ def completed(game: AtariGame, settings: EnvSettings) -> EnvSettings:
     given = settings.model_dump(exclude_none=True)
     keys = ("sticky_actions", "full_action_space")
     protocol = {key: given.get(key, getattr(game, key)) for key in keys}
-    return settings.model_copy(update={"name": game.name, **protocol})
+    return settings.model_copy(update={"name": game.name, "images": "pictures", **protocol})
 
 
 def describe_protocol(settings: EnvSettings) -> str:
@@ -76,7 +76,7 @@ class AtariBatch(EnvBatch):
         self._lives = np.zeros(size, np.int32)
         self._action_count = int(self._games.single_action_space.n)
         stack = Box(0, 255, (FRAME_STACK, side, side), np.uint8)
-        self.policies = {SOLE: Spaces(stack, Discrete(self._action_count))}
+        self.policies = {SOLE: Spaces(stack, Discrete(self._action_count)).read_as(settings)}
 
     def reset(self, seeds: Sequence[int]) -> dict[str, Observations]:
         emulator_seeds = np.array(seeds, np.int64) % 2**31

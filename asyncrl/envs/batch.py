@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -69,6 +69,13 @@ class EnvBatch(ABC):
         """Whether the latest step has ended the first environment's episode."""
         return bool(steps[SOLE].terminated[0] or steps[SOLE].truncated[0])
 
+    def wrapper_state(self) -> dict[str, Any]:
+        """The running statistics in the first environment's wrappers."""
+        return {}
+
+    def restore_wrappers(self, state: dict[str, Any]) -> None:  # noqa: B027
+        """Give every environment's wrappers those statistics."""
+
     def render(self) -> np.ndarray:
         """The first environment as an RGB image, in a batch that was made for rendering."""
         raise TypeError(f"{type(self).__name__} does not render")
@@ -90,6 +97,12 @@ class BatchWrapper(EnvBatch):
 
     def is_over(self, steps: dict[str, Step]) -> bool:
         return self.inner.is_over(steps)
+
+    def wrapper_state(self) -> dict[str, Any]:
+        return self.inner.wrapper_state()
+
+    def restore_wrappers(self, state: dict[str, Any]) -> None:
+        self.inner.restore_wrappers(state)
 
     def render(self) -> np.ndarray:
         return self.inner.render()

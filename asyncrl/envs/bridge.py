@@ -95,6 +95,12 @@ class _Bridged(Simulation):
     def step(self, action: Any) -> Any:
         return self._bridge.call("step", self._number, action)
 
+    def wrapper_state(self) -> dict[str, Any]:
+        return self._bridge.call("wrapper_state", self._number)
+
+    def restore_wrappers(self, state: dict[str, Any]) -> None:
+        self._bridge.call("restore_wrappers", self._number, state)
+
     def render(self) -> Any:
         return self._bridge.call("render", self._number)
 

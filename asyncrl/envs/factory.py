@@ -59,7 +59,8 @@ def make_batch(
     if size > 1 and is_plain and isinstance(source, Registered) and source.name in _NATIVE:
         limit = settings.max_episode_steps or source.spec.max_episode_steps
         kwargs: dict[str, Any] = {**settings.kwargs, "max_episode_steps": limit}
-        batch = NativeBatch(gymnasium.make_vec(source.spec, size, "vector_entry_point", **kwargs))
+        envs = gymnasium.make_vec(source.spec, size, "vector_entry_point", **kwargs)
+        batch = NativeBatch(envs, settings)
     else:
         recipe = Recipe(
             source.name if source else settings.name,
@@ -97,7 +98,7 @@ def _simulate(settings: EnvSettings, recipe: Recipe, size: int) -> SimulatedBatc
 
 def _spaces(simulation: Simulation, about: About, settings: EnvSettings) -> dict[str, Spaces]:
     """Each agent's, with the mask that the settings ask for or that is found."""
-    each = {agent: decode_spaces(*encoded) for agent, encoded in about.spaces.items()}
+    each = {agent: decode_spaces(*x).read_as(settings) for agent, x in about.spaces.items()}
     discrete = [agent for agent, spaces in each.items() if not spaces.continuous]
     showing = [a for a in discrete if MASK in getattr(each[a].observation, "keys", tuple)()]
     wanted, masks = settings.action_mask, dict[str, MaskSource]()

@@ -66,7 +66,7 @@ class Intake:
                 if value.shape != rows.shape[1:]:
                     raise ValueError(f"it has shape {value.shape}, not {rows.shape[1:]}")
                 rows[row] = value
-                if part.dtype is not np.float32 and value.dtype != rows.dtype:
+                if rows.dtype.kind != "f" and value.dtype != rows.dtype:
                     lost = value[rows[row] != value]
                     if lost.size:
                         raise ValueError(f"it holds {lost[0]}")

@@ -3,12 +3,18 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
 
-_SMALLEST_IMAGE = 8
+from asyncrl.config.settings import Images
+
+Kind = Literal["choices", "numbers", "grid", "picture"]
+
+_SMALLEST_GRID = 8
+SMALLEST_PICTURE = 36
+"""A smaller array of bytes may as well hold codes, as the maps of grid worlds do."""
 _WIDEST_RANGE = 1e6
 """Bounds further apart than this stand for "unbounded", as the largest float often does."""
 _SLACK = 1e-5
@@ -21,6 +27,7 @@ class Part:
     space: spaces.Space
     depth: int = 1
     """How many consecutive ones are stacked, oldest first. A single one has no axis for it."""
+    images: Images = "auto"
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -36,17 +43,55 @@ class Part:
 
     @cached_property
     def dtype(self) -> type[np.generic]:
+        """Numbers stay in float64 until they are standardized, so that none is rounded."""
         if self.box is None:
             return np.int64
-        return np.uint8 if self.box.dtype == np.uint8 else np.float32
+        if self.box.dtype == np.uint8:
+            return np.uint8
+        fits = self.kind == "grid" and np.can_cast(self.box.dtype, np.float32)
+        return np.float32 if fits or self.kind == "picture" else np.float64
+
+    @cached_property
+    def has_bounds(self) -> bool:
+        return self.box is not None and bool(is_bounded(self.box, _WIDEST_RANGE).all())
+
+    @cached_property
+    def kind(self) -> Kind:
+        """Grids and pictures go through convolutions. Only a picture may lose any detail."""
+        if self.box is None:
+            return "choices"
+        if self._height_axis is None or self.images == "none":
+            return "numbers"
+        if self.images != "auto":
+            return "picture" if self.images == "pictures" else "grid"
+        is_large = min(self.box.shape[self._height_axis :][:2]) >= SMALLEST_PICTURE
+        is_bytes = (
+            self.box.dtype == np.uint8 and not self.box.low.any() and self.box.high.min() == 255
+        )
+        if is_large and is_bytes:
+            return "picture"
+        return "grid" if is_large or self.has_bounds else "numbers"
+
+    @property
+    def is_table(self) -> bool:
+        """Whether it is read as plain numbers, though it has the shape of an image."""
+        return self.kind == "numbers" and self._height_axis is not None
 
     @property
     def image_axes(self) -> tuple[int, int] | None:
-        """The height and width axes, if this is an image. Any others hold channels or frames."""
+        """The height and width axes of a grid or a picture. Any others hold channels or frames."""
+        if self._height_axis is None or self.kind == "numbers":
+            return None
+        height = self._height_axis + (self.depth > 1)
+        return height, height + 1
+
+    @cached_property
+    def _height_axis(self) -> int | None:
+        """In one observation, if that has the shape of an image."""
         shape = self.space.shape or ()
         if self.box is None:
             return None
-        if len(shape) == 2 and self.dtype is np.uint8:
+        if len(shape) == 2 and self.box.dtype == np.uint8:
             height = 0
         elif len(shape) in (3, 4):
             first, middle, last = shape[-3:]
@@ -54,10 +99,7 @@ class Part:
             height = len(shape) - 3 + has_channels_first
         else:
             return None
-        if min(shape[height : height + 2]) < _SMALLEST_IMAGE:
-            return None
-        height += self.depth > 1
-        return height, height + 1
+        return height if min(shape[height : height + 2]) >= _SMALLEST_GRID else None
 
     @cached_property
     def limits(self) -> tuple[np.ndarray, np.ndarray]:

@@ -86,10 +86,8 @@ def _safe(name: str) -> str:
 
 def traits_of(policies: Policies) -> list[Trait]:
     """One preset serves them all, so the most demanding policy decides."""
-    each = [spaces.traits() for spaces in policies.values()]
-    of_all: tuple[Trait, ...] = ("vector", "few features")
-    found = dict.fromkeys(trait for traits in each for trait in traits)
-    return [x for x in found if x not in of_all or all(x in traits for traits in each)]
+    found = dict.fromkeys(trait for spaces in policies.values() for trait in spaces.traits())
+    return [x for x in found if x != "vector" or "pixels" not in found]
 
 
 def agents_in(policies: Policies) -> int:

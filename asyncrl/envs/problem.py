@@ -37,14 +37,26 @@ class Problem:
 
 def settle(given: Layer, inspect: Callable[[Settings], Problem]) -> tuple[Settings, Problem]:
     """The problem chooses the preset, and the preset may change what the environment shows."""
-    explicit = resolve.check({**given, "workers": resolve.workers_of(given)})
-    problem = inspect(explicit)
-    given = merge(problem.defaults, given, {"env": problem.settings})
+    explicit, problem = inspected(given, inspect)
+    given = merge(
+        problem.defaults, given, {"env": {"images": explicit.env.images} | problem.settings}
+    )
     settings = resolve.resolve(given, problem.traits, agents_in(problem.policies))
     changed = {key for key, value in settings.env if value != getattr(explicit.env, key)}
     if changed - problem.settings.keys() - _FOR_THE_LEARNER:
         problem = inspect(settings)
     return settings, problem
+
+
+def inspected(given: Layer, inspect: Callable[[Settings], Problem]) -> tuple[Settings, Problem]:
+    """Before any preset. A network that the user names gets a table as the grid that it expects."""
+    explicit = resolve.check({**given, "workers": resolve.workers_of(given)})
+    problem = inspect(explicit)
+    parts = [part for spaces in problem.policies.values() for part in spaces.parts.values()]
+    is_open = explicit.network.name != "mlp" and explicit.env.images == "auto"
+    if is_open and any(part.is_table for part in parts):
+        return inspected(merge(given, {"env": {"images": "grids"}}), inspect)
+    return explicit, problem
 
 
 def inspect_env(settings: EnvSettings, context: Context = ALONE) -> Problem:
@@ -78,6 +90,6 @@ def _inspect_game(game: AtariGame, settings: EnvSettings) -> Problem:
         f"{settings.name} is the Atari game {game.rom}: {describe(policies)}",
         atari.describe_protocol(complete),
     ]
-    derived = complete.model_dump(include={"name", "sticky_actions", "full_action_space"})
+    derived = complete.model_dump(include={"name", "images", "sticky_actions", "full_action_space"})
     traits: list[Trait] = [*traits_of(policies), "atari"]
     return Problem(derived, policies, traits, atari.FRAME_STACK, description)

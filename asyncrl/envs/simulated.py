@@ -40,6 +40,13 @@ class SimulatedBatch(EnvBatch):
             for name, spaces in policies.items()
         }
 
+    def wrapper_state(self) -> dict[str, Any]:
+        return self._simulations[0].wrapper_state()
+
+    def restore_wrappers(self, state: dict[str, Any]) -> None:
+        for simulation in self._simulations:
+            simulation.restore_wrappers(state)
+
     def render(self) -> np.ndarray:
         frame = self._simulations[0].render()
         if not isinstance(frame, np.ndarray) or frame.ndim != 3 or frame.shape[2] not in (3, 4):

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from asyncrl.config.settings import POLICY_NAME
+from asyncrl.config.settings import POLICY_NAME, EnvSettings
 from asyncrl.envs.policies import SOLE, Policies
 from asyncrl.envs.portable import space_codec
 from asyncrl.envs.spaces import MAX_ELEMENTS, MaskSource, Spaces
@@ -35,7 +35,7 @@ def policies_to_json(policies: Policies) -> dict[str, Any]:
     return each[SOLE] if list(each) == [SOLE] else {"policies": each}
 
 
-def policies_from_json(content: dict[str, Any]) -> Policies:
+def policies_from_json(content: dict[str, Any], settings: EnvSettings) -> Policies:
     """The inverse. It refuses to allocate for spaces that no run could have had."""
     each = {k: _Stored(**x) for k, x in sorted(content.get("policies", {SOLE: content}).items())}
     if not each or not all(re.fullmatch(POLICY_NAME, name) for name in each):
@@ -45,7 +45,8 @@ def policies_from_json(content: dict[str, Any]) -> Policies:
     policies = {}
     for name, x in each.items():
         plain = decode_spaces(x.observation, x.action)
-        policies[name] = Spaces(plain.observation, plain.action, x.mask, x.depth, tuple(x.agents))
+        spaces = Spaces(plain.observation, plain.action, x.mask, x.depth, tuple(x.agents))
+        policies[name] = spaces.read_as(settings)
         policies[name].check_learnable()
     return policies
 

@@ -9,7 +9,9 @@ import numpy as np
 from gymnasium import spaces
 
 from asyncrl.config.presets import Trait
-from asyncrl.envs.parts import Part, centre_and_radius, choices_of, is_bounded, leaves
+from asyncrl.config.settings import EnvSettings, Images, UnboundedActions
+from asyncrl.envs.action_scale import ActionScale
+from asyncrl.envs.parts import Part, choices_of, leaves
 from asyncrl.envs.portable.simulation import MASK
 from asyncrl.errors import InputError
 
@@ -18,9 +20,6 @@ Observations = dict[str, np.ndarray]
 MaskSource = Literal["none", "observation", "info"]
 
 MAX_ELEMENTS = 2**24
-_FEW_FEATURES = 6
-_WIDEST_ACTION = 1e12
-"""Bounds further apart stand for "unbounded". Actions in watts or cents do span millions."""
 _ACTIONS = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
@@ -34,6 +33,11 @@ class Spaces:
     """How many observations the network sees at once."""
     agents: tuple[str, ...] = ()
     """Who has these spaces, in an environment with several agents."""
+    images: Images = "auto"
+    unbounded_actions: UnboundedActions = "exponential"
+
+    def read_as(self, settings: EnvSettings) -> "Spaces":
+        return replace(self, images=settings.images, unbounded_actions=settings.unbounded_actions)
 
     @cached_property
     def parts(self) -> dict[str, Part]:
@@ -44,7 +48,7 @@ class Spaces:
         }
         if self.mask != "none":
             named[MASK] = Part((MASK,), spaces.MultiBinary(self.action_size))
-        return {name: replace(part, depth=self.depth) for name, part in named.items()}
+        return {k: replace(x, depth=self.depth, images=self.images) for k, x in named.items()}
 
     @property
     def width(self) -> int:
@@ -87,7 +91,6 @@ class Spaces:
         traits: dict[Trait, bool] = {
             "pixels": (pixels := any(part.image_axes for part in self.parts.values())),
             "vector": not pixels,
-            "few features": self._features <= _FEW_FEATURES,
             "continuous": self.continuous,
             "discrete": not self.continuous,
             "branched": self.branched,
@@ -123,35 +126,25 @@ class Spaces:
         if not isinstance(space, spaces.Box):
             starts = choices_of(space)[0]
             return lambda actions: (actions + starts).reshape(shape).astype(space.dtype)
-        centre, radius = self.action_scale
+        scale = self.action_scale
         whole = not np.issubdtype(space.dtype, np.floating)
 
         def convert(actions: np.ndarray) -> np.ndarray:
-            scaled = centre + radius * actions.reshape(shape)
+            scaled = scale.stretch(actions).reshape(shape)
             scaled = np.rint(scaled) if whole else scaled
             return np.minimum(np.maximum(scaled, space.low), space.high).astype(space.dtype)
 
         return convert
 
-    @property
-    def action_scale(self) -> tuple[np.ndarray, np.ndarray]:
-        """What a continuous action's 0 stands for, and what its 1 adds."""
+    @cached_property
+    def action_scale(self) -> ActionScale:
         assert isinstance(self.action, spaces.Box)
-        return centre_and_radius(self.action, _WIDEST_ACTION)
+        return ActionScale(self.action, self.unbounded_actions)
 
     @property
     def bounded_actions(self) -> np.ndarray:
         """Which of the action's dimensions have both bounds."""
-        if isinstance(self.action, spaces.Box):
-            return is_bounded(self.action, _WIDEST_ACTION).ravel()
-        return np.ones(1, bool)
-
-    @property
-    def widest_vector_range(self) -> float:
-        """The largest range that `network.scale_observations` squeezes into [-1, 1]."""
-        boxes = [part.box for part in self.parts.values() if part.image_axes is None]
-        radii = [centre_and_radius(box)[1].max() for box in boxes if box is not None]
-        return 2 * float(max(radii, default=0))
+        return self.action_scale.bounded if self.continuous else np.ones(1, bool)
 
     def describe(self) -> str:
         parts = ", ".join(_describe(p.space) for name, p in self.parts.items() if name != MASK)

@@ -6,6 +6,7 @@ import numpy as np
 
 from asyncrl.envs.intake import Intake, Misfit
 from asyncrl.envs.policies import SOLE
+from asyncrl.envs.portable.wrapper_state import WrapperState
 from asyncrl.envs.stacking import Stack
 from asyncrl.errors import InputError, did_you_mean
 from asyncrl.evaluation.player import Player
@@ -58,6 +59,10 @@ class Agent:
         else:
             self._policy(str(agent))
             self._memories.pop(str(agent), None)
+
+    def restore_wrappers(self, env: Any) -> None:
+        """Give the wrappers of `env` the running statistics that they had in training."""
+        WrapperState(env).restore(self._player.wrapper_state)
 
     def _policy(self, agent: str | None) -> str:
         if agent is None and not self._policy_of:

@@ -17,21 +17,23 @@ if TYPE_CHECKING:
 
 
 class Player:
-    """Its filters stay as the checkpoint has them."""
+    """Its normalizers stay as the checkpoint has them."""
 
     def __init__(self, checkpoint: Checkpoint, policy: str | None, epsilon: float | None) -> None:
         # Only now, because importing TensorFlow takes seconds and bad input should not.
         from asyncrl.algorithms.lineup import Lineup
         from asyncrl.networks.local import LocalNetworks
 
-        self.policies = checkpoint.policies
+        self.policies, self.wrapper_state = checkpoint.policies, checkpoint.history.wrapper_state
         self._lineup = lineup = Lineup(checkpoint.settings, self.policies)
         self.behaviours = choose_behaviours(lineup, policy, epsilon)
         with globals_preserved():  # Keras draws its initializers' seeds from them.
             self._networks = networks = LocalNetworks(lineup.build)
         for group, layout in networks.layouts.items():
             networks.load(group, layout.join(checkpoint.named(group, "weights")))
-        networks.set_filters(lineup.filters.split(lineup.filters.join(checkpoint.filters)))
+        networks.set_normalizers(
+            lineup.normalizers.split(lineup.normalizers.join(checkpoint.normalizers))
+        )
         self.outputs = {
             name: networks.trace(partial(algorithm.policy, networks.of(name)[0]))
             for name, algorithm in lineup.algorithms.items()

@@ -89,6 +89,7 @@ def play(
         limit = env.step_limit or DEFAULT_STEP_LIMIT
         for number in range(options.episodes):
             seed = np.random.SeedSequence(options.seed, spawn_key=(number,))
+            env.restore_wrappers(checkpoint.history.wrapper_state)
             try:
                 tallies, length, cut = _episode(env, player, seed, limit, outputs, on_step)
             except screens.WindowClosed:
@@ -176,7 +177,7 @@ def _env_settings(checkpoint: Checkpoint, options: Options) -> tuple[EnvSettings
     if name == trained.name or trained.name.startswith(IN_SCRIPT):
         return trained.model_copy(update={"name": name}), name
     # Another environment keeps the preprocessing, but not the arguments, of the first.
-    kept = ["frame_size"]
+    kept = ["frame_size", "images", "unbounded_actions"]
     if isinstance(source, AtariGame):
         kept += ["frame_skip", "noop_max"]
         kept += ["full_action_space"] if trained.full_action_space else []

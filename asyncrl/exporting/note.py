@@ -41,7 +41,7 @@ def write_up(checkpoint: Checkpoint, policy: str, model: keras.Model, out: Path,
         "",
         f"The greedy policy of {_code(settings.algo.name)} on {_code(settings.env.name)} after "
         f"{checkpoint.history.steps:,} steps, exported by asyncrl {__version__}.{agents}",
-        "Any observation filter, scaling, image resizing and action scaling are inside.",
+        "Any normalization, scaling, image resizing and action scaling are inside.",
         "",
         *_table("input", model.input, _input_meanings(spaces)),
         *_table("output", model.output, _output_meanings(spaces)),
@@ -119,6 +119,11 @@ def _outside(checkpoint: Checkpoint, spaces: Spaces) -> list[str]:
     for wrapper in env.wrappers:
         kwargs = f", with {_code(json.dumps(wrapper.kwargs))}" if wrapper.kwargs else ""
         lines.append(f"Wrap it in {_code(wrapper.name)}{kwargs}.")
+    if learned := checkpoint.history.wrapper_state:
+        lines.append(
+            f"Give its wrappers their statistics from training: {_code(', '.join(learned))}. "
+            "They are in the checkpoint's `metadata`, under `history` and `wrapper_state`."
+        )
     if env.action_repeat > 1:
         lines.append(f"Repeat each action {env.action_repeat} times, or until the episode ends.")
     if spaces.depth > 1:

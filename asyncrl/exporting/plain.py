@@ -11,7 +11,7 @@ from asyncrl.networks.blocks import BLOCK, BlockConvolution
 from asyncrl.networks.heads import Gaussian
 from asyncrl.networks.layers import NoisyDense
 from asyncrl.networks.memory import Recurrent
-from asyncrl.networks.preparation import MOST_DEVIATIONS, Image, Standardize, Vector
+from asyncrl.networks.preparation import Image, Standardize, Vector
 
 ops = keras.ops
 
@@ -38,8 +38,11 @@ def _vector(layer: Vector, x: Tensor) -> Tensor:
 
 @plainly.register
 def _standardize(layer: Standardize, x: Tensor) -> Tensor:
-    x = (x - layer.mean.numpy()) * layer.factor.numpy()
-    return ops.clip(x, -MOST_DEVIATIONS, MOST_DEVIATIONS)
+    """The mean is taken off in two parts, of which the first has the precision of the input."""
+    precision, mean = "float64" if x.dtype == "float64" else "float32", layer.mean.numpy()
+    coarse = mean.astype(precision)
+    x = ops.cast(ops.reshape(ops.cast(x, precision), (-1, *layer.shape)) - coarse, "float32")
+    return layer.limited((x - np.float32(mean - coarse)) * layer.factor.numpy())
 
 
 @plainly.register

@@ -14,9 +14,10 @@ from asyncrl.exporting.plain import plainly
 from asyncrl.networks.layout import Layout
 from asyncrl.networks.local import in_float32
 from asyncrl.networks.memory import SUFFIX, memory_widths
+from asyncrl.networks.normalizers import normalized_parts
 from asyncrl.networks.own import weight_shapes
 from asyncrl.networks.preparation import Standardize
-from asyncrl.rl.moments import mean_and_std
+from asyncrl.rl.moments import mean_and_factor
 from asyncrl.runs.checkpoint import Checkpoint
 
 ops = keras.ops
@@ -24,6 +25,8 @@ ops = keras.ops
 ACTION, STATE, NEXT_STATE = "action", "state", "next_state"
 _SCORES = {"preferences": "logits", "branches": "logits", "q": "q_values"}
 _CRITICS_STATE = f"critic{SUFFIX}"
+_FARTHEST_MEAN = {False: 1e4, True: 2.0**24}
+"""In deviations from 0, for a float32 input, by whether the space itself claims to fit that."""
 
 
 def input_names(spaces: Spaces) -> dict[str, str]:
@@ -37,14 +40,32 @@ def input_names(spaces: Spaces) -> dict[str, str]:
     return names
 
 
+def observed_moments(checkpoint: Checkpoint, policy: str) -> dict[str, np.ndarray]:
+    """Of each part that has a normalizer."""
+    names = normalized_parts(checkpoint.settings, checkpoint.policies[policy])
+    return {key: checkpoint.normalizers[f"{policy}/{name}"] for key, name in names.items()}
+
+
+def input_types(checkpoint: Checkpoint, policy: str) -> dict[str, type[np.generic]]:
+    """Numbers come in float32, unless that would blur what the agent has learned to tell apart."""
+    parts = checkpoint.policies[policy].parts
+    types = {key: np.float32 if x.dtype is np.float64 else x.dtype for key, x in parts.items()}
+    for key, moments in observed_moments(checkpoint, policy).items():
+        mean, factor = mean_and_factor(moments)
+        is_narrow = np.can_cast(parts[key].space.dtype or np.float64, np.float32)
+        if np.abs(mean * factor).max() > _FARTHEST_MEAN[is_narrow]:
+            types[key] = parts[key].dtype
+    return types
+
+
 def standalone(checkpoint: Checkpoint, policy: str) -> keras.Model:
     """It takes and gives dictionaries, and is greedy. What only learning needs is left out."""
-    spaces = checkpoint.policies[policy]
+    spaces, types = checkpoint.policies[policy], input_types(checkpoint, policy)
     with in_float32():
         trained = _trained(checkpoint, policy)
         inputs = {
-            name: keras.Input(part.shape, dtype=part.dtype.__name__, name=name)
-            for name, part in zip(input_names(spaces).values(), spaces.parts.values(), strict=True)
+            name: keras.Input(spaces.parts[key].shape, dtype=types[key].__name__, name=name)
+            for key, name in input_names(spaces).items()
         }
         states = {
             name: keras.Input([width], name=name if name == _CRITICS_STATE else STATE)
@@ -69,8 +90,8 @@ def _trained(checkpoint: Checkpoint, policy: str) -> keras.Model:
     for variable, array in zip(model.trainable_variables, arrays, strict=True):
         variable.assign(array)
     for layer in (x for x in model.layers if isinstance(x, Standardize)):
-        sums = checkpoint.filters[f"{policy}/{layer.filter_name}"]
-        layer.assignments(*(np.asarray(x, np.float32) for x in mean_and_std(sums)))
+        moments = checkpoint.normalizers[f"{policy}/{layer.normalizer_name}"]
+        layer.assignments(*mean_and_factor(moments))
     return model
 
 
@@ -94,12 +115,12 @@ def _continuous(raw: dict[str, Tensor], spaces: Spaces) -> dict[str, Tensor]:
     assert isinstance(box, Box)
     mean = raw["mean"] if "mean" in raw else ops.tanh(raw["unsquashed_mean"])
     largest = np.finfo(np.float32).max
-    centre, radius, low, high = (
+    low, high = (
         np.ravel(x).astype(np.float64).clip(-largest, largest).astype(np.float32)
-        for x in (*spaces.action_scale, box.low, box.high)
+        for x in (box.low, box.high)
     )
     is_whole = not np.issubdtype(box.dtype, np.floating)
-    action = mean * radius + centre
+    action = spaces.action_scale.stretch(mean, ops, np.float32)
     action = ops.minimum(ops.maximum(ops.round(action) if is_whole else action, low), high)
     action = ops.reshape(action, (-1, *box.shape))
     return {ACTION: ops.cast(action, _whole(spaces)) if is_whole else action}

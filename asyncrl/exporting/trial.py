@@ -9,7 +9,14 @@ from asyncrl.envs.portable.simulation import MASK
 from asyncrl.envs.spaces import Observations, Spaces
 from asyncrl.evaluation.player import Player
 from asyncrl.exporting.formats import Function
-from asyncrl.exporting.standalone import ACTION, NEXT_STATE, STATE, input_names
+from asyncrl.exporting.standalone import (
+    ACTION,
+    NEXT_STATE,
+    STATE,
+    input_names,
+    input_types,
+    observed_moments,
+)
 from asyncrl.rl.exploration import Behaviour, choose_actions
 from asyncrl.rl.trajectory import Named
 from asyncrl.runs.checkpoint import Checkpoint
@@ -24,11 +31,12 @@ def largest_error(checkpoint: Checkpoint, policy: str, exported: Function, memor
     """
     spaces, player = checkpoint.policies[policy], Player(checkpoint, "greedy", 0.0)
     names, rng = input_names(spaces), np.random.default_rng(0)
-    state = player.initial_state(policy, ROWS)
+    state, types = player.initial_state(policy, ROWS), input_types(checkpoint, policy)
     carried = {STATE: np.zeros((ROWS, memory), np.float32)} if memory else {}
     errors = []
     for _ in range(STEPS):
-        seen = _random_observations(spaces, rng)
+        seen = _random_observations(spaces, observed_moments(checkpoint, policy), rng)
+        seen = {key: x.astype(types[key]) for key, x in seen.items()}
         wanted = player.outputs[policy](seen, state)
         found = exported({**{names[part]: x for part, x in seen.items()}, **carried})
         state = {name: wanted[name] for name in state}
@@ -40,10 +48,13 @@ def largest_error(checkpoint: Checkpoint, policy: str, exported: Function, memor
 def _error(spaces: Spaces, wanted: Named, found: Named) -> float:
     """Where options tie, rounding may pick either, so an action must fit the export's scores."""
     if spaces.continuous:
-        centre, radius = spaces.action_scale
+        scale = spaces.action_scale
+        size = (np.abs(scale.centre) + np.maximum(scale.linear, 1 - scale.bounded)).reshape(
+            spaces.action.shape or ()
+        )
         ours = _greedy(spaces, wanted).astype(np.float64)
         gaps = np.abs(ours - found[ACTION]) - np.issubdtype(found[ACTION].dtype, np.integer)
-        return float(np.max(gaps.clip(0) / np.maximum(np.abs(ours), np.abs(centre) + radius)))
+        return float(np.max(gaps.clip(0) / np.maximum(np.abs(ours), size)))
     [key] = found.keys() - {ACTION, NEXT_STATE}
     if not np.array_equal(_greedy(spaces, {"preferences": found[key]}), found[ACTION]):
         return math.inf
@@ -56,7 +67,7 @@ def _greedy(spaces: Spaces, outputs: Named) -> np.ndarray:
     return np.asarray(spaces.to_env_actions(actions))
 
 
-def _random_observations(spaces: Spaces, rng: np.random.Generator) -> Observations:
+def _random_observations(spaces: Spaces, moments: Named, rng: np.random.Generator) -> Observations:
     batch = spaces.allocate(ROWS)
     for name, part in spaces.parts.items():
         space = copy.deepcopy(part.space)
@@ -64,6 +75,9 @@ def _random_observations(spaces: Spaces, rng: np.random.Generator) -> Observatio
         if name == MASK:
             batch[name][...] = rng.random(batch[name].shape) < 0.5
             batch[name][..., np.cumsum(spaces.branches) - 1] = 1
+        elif name in moments and batch[name].dtype.kind == "f":
+            mean, variance = moments[name][..., 1], moments[name][..., 2]
+            batch[name][...] = rng.normal(mean, np.sqrt(variance), batch[name].shape)
         else:  # The largest float often stands for no bound.
             samples = np.array([space.sample() for _ in range(ROWS * part.depth)], np.float64)
             samples = np.where(np.abs(samples) < 1e6, samples, 0 if part.box else samples)

@@ -24,9 +24,11 @@ class BlockConvolution(keras.layers.Layer):
 
     @staticmethod
     def fits(raw: Tensor, image: Image) -> bool:
-        """Whether it is bytes from 0 up, channels first, in whole blocks and not too large."""
-        return (raw.dtype, image.low, image.order) == ("uint8", 0, [0, 2, 3, 1]) and all(
-            side % BLOCK == 0 and side <= image.largest for side in image.sides
+        """Whether it is a picture of bytes from 0, channels first, in whole blocks, not shrunk."""
+        return (
+            image.is_picture
+            and (raw.dtype, image.low, image.order) == ("uint8", 0, [0, 2, 3, 1])
+            and all(side % BLOCK == 0 and side <= image.largest for side in image.sides)
         )
 
     def build(self, shape: tuple[int, ...]) -> None:

@@ -10,9 +10,9 @@ from asyncrl.envs.portable.simulation import MASK
 from asyncrl.envs.spaces import Spaces
 from asyncrl.imports import is_path
 from asyncrl.networks.convolutions import image_features
-from asyncrl.networks.filters import filtered_parts
 from asyncrl.networks.layers import dense
 from asyncrl.networks.memory import SUFFIX, Recurrent
+from asyncrl.networks.normalizers import normalized_parts
 from asyncrl.networks.own import own_torso
 from asyncrl.networks.preparation import Image, Standardize, Vector
 from asyncrl.rl.trajectory import Named
@@ -78,27 +78,41 @@ class Blueprint:
         return keras.Model([*self._inputs.values(), *more, *memory], {**outputs, **states})
 
     @cached_property
+    def _standardized(self) -> Named:
+        """The parts that have a normalizer."""
+        clips = self._settings.env.clip_observations
+        return {
+            key: Standardize(name, self.spaces.parts[key], clips)(self._inputs[key])
+            for key, name in normalized_parts(self._settings, self.spaces).items()
+        }
+
+    @cached_property
     def _prepared(self) -> Named:
-        env, prepared = self._settings.env, {}
-        filters = filtered_parts(env, self.spaces)
-        for name, part in self.spaces.parts.items():
-            x = self._inputs[name]
+        prepared = {}
+        for key, part in self.spaces.parts.items():
             if part.image_axes is not None:
-                prepared[name] = Image(part, env.frame_size)(x)
-            elif name in filters:
-                prepared[name] = Standardize(filters[name])(Vector(part, scale=False)(x))
+                source, image = self._image(key, None)
+                prepared[key] = image(source)
+            elif key in self._standardized:
+                prepared[key] = self._standardized[key]
             else:
-                prepared[name] = Vector(part, self._settings.network.scale_observations)(x)
+                vector = Vector(part, self._settings.network.scale_observations)
+                prepared[key] = vector(self._inputs[key])
         return prepared
 
+    def _image(self, key: str, motion_gain: float | None) -> tuple[Tensor, Image]:
+        """A grid's or a picture's numbers, and the layer that lays them out."""
+        part, largest = self.spaces.parts[key], self._settings.env.frame_size
+        image = Image(part, largest, motion_gain, scale=key not in self._standardized)
+        return self._standardized.get(key, self._inputs[key]), image
+
     def _built_in_features(self, name: str) -> list[Tensor]:
-        features = []
+        network, features = self._settings.network, []
         for index, (key, part) in enumerate(self.spaces.parts.items()):
             x = self._prepared[key]
             if part.image_axes is not None:
-                network = self._settings.network
-                image = Image(part, self._settings.env.frame_size, network.motion_gain)
-                x = image_features(self._inputs[key], image, network.name, f"{name}_image{index}")
+                source, image = self._image(key, network.motion_gain)
+                x = image_features(source, image, network.name, f"{name}_image{index}")
             features.append(x if x.ndim == 2 else keras.layers.Flatten("channels_last")(x))
         return features
 

@@ -3,6 +3,7 @@
 import math
 
 from asyncrl.backend.framework import Tensor, keras
+from asyncrl.envs.parts import SMALLEST_PICTURE
 from asyncrl.networks.blocks import BlockConvolution
 from asyncrl.networks.preparation import Image
 
@@ -10,8 +11,6 @@ _CONVOLUTIONS = {  # (filters, kernel, stride)
     "small-cnn": [(16, 8, 4), (32, 4, 2)],
     "nature-cnn": [(32, 8, 4), (64, 4, 2), (64, 3, 1)],
 }
-_SMALLEST_FULL_IMAGE = 36
-"""Below this the strides would leave nothing, so 3×3 kernels take their place."""
 
 
 def image_features(raw: Tensor, image: Image, network: str, name: str) -> Tensor:
@@ -19,7 +18,7 @@ def image_features(raw: Tensor, image: Image, network: str, name: str) -> Tensor
     if network == "impala-cnn":
         return _residual_stages(image(raw), name)
     x = image(raw)
-    small = min(x.shape[1:3]) < _SMALLEST_FULL_IMAGE
+    small = min(x.shape[1:3]) < SMALLEST_PICTURE  # The strides would leave nothing of it.
     for index, (filters, kernel, stride) in enumerate(_CONVOLUTIONS.get(network, [])):
         label, initializer = f"{name}_conv{index}", keras.initializers.Orthogonal(math.sqrt(2))
         if index == 0 and not small and BlockConvolution.fits(raw, image):
@@ -31,7 +30,7 @@ def image_features(raw: Tensor, image: Image, network: str, name: str) -> Tensor
             filters,
             kernel,
             stride,
-            padding="same" if small else "valid",
+            padding="valid" if image.is_picture and not small else "same",  # That drops no edge.
             data_format="channels_last",
             activation="relu",
             kernel_initializer=initializer,

@@ -16,7 +16,7 @@ from asyncrl.networks.layers import NoisyDense
 from asyncrl.networks.layout import Layout
 from asyncrl.networks.own import weight_shapes
 from asyncrl.networks.preparation import Standardize
-from asyncrl.rl.moments import mean_and_std
+from asyncrl.rl.moments import mean_and_factor
 
 Models = dict[str, keras.Model]
 """One model for each optimizer group."""
@@ -63,9 +63,9 @@ class LocalNetworks:
         self._redraw = self._bind_redraw()
         self.is_noisy = self._redraw is not None
         self.set_noise(None)
-        self._filters = self._bind_filters()
-        for shape, assign in self._filters.values():
-            assign(np.zeros(shape, np.float32), np.ones(shape, np.float32))
+        self._normalizers = self._bind_normalizers()
+        for shape, assign in self._normalizers.values():
+            assign(np.zeros(shape), np.zeros(shape))
 
     def of(self, policy: str) -> tuple[Models, Models]:
         """One policy's online and target networks, by the names that its algorithm gave them."""
@@ -106,10 +106,10 @@ class LocalNetworks:
         if self._redraw is not None:
             self._redraw(np.array(seed or 0), np.array(seed is not None, np.float32))
 
-    def set_filters(self, sums: Mapping[str, np.ndarray]) -> None:
-        """Standardize observations by these running sums, which are named as in `filter_layout`."""
-        for name, (_, assign) in self._filters.items():
-            assign(*(np.asarray(x, np.float32) for x in mean_and_std(sums[name])))
+    def set_normalizers(self, moments: Mapping[str, np.ndarray]) -> None:
+        """Standardize observations by these, which are named as in `normalizer_layout`."""
+        for name, (_, assign) in self._normalizers.items():
+            assign(*(np.array(x) for x in mean_and_factor(moments[name])))
 
     @contextmanager
     def _scope(self) -> Iterator[None]:
@@ -121,15 +121,15 @@ class LocalNetworks:
             flat = tf.compat.v1.placeholder(tf.float32, [self.layouts[group].size])
             return bind(self.session, [flat], [], self.assignments(group, flat, target))
 
-    def _bind_filters(self) -> dict[str, tuple[tuple[int, ...], Call]]:
+    def _bind_normalizers(self) -> dict[str, tuple[tuple[int, ...], Call]]:
         layers = defaultdict(list)
         for group, model in (*self.online.items(), *self.targets.items()):
             for layer in (x for x in model.layers if isinstance(x, Standardize)):
-                layers[f"{unqualified(group)[0]}/{layer.filter_name}"].append(layer)
+                layers[f"{unqualified(group)[0]}/{layer.normalizer_name}"].append(layer)
         calls = {}
         with self._scope():
             for name, alike in layers.items():
-                inputs = [tf.compat.v1.placeholder(tf.float32) for _ in range(2)]
+                inputs = [tf.compat.v1.placeholder(tf.float64) for _ in range(2)]
                 effects = [effect for layer in alike for effect in layer.assignments(*inputs)]
                 calls[name] = (tuple(alike[0].mean.shape), bind(self.session, inputs, [], effects))
         return calls

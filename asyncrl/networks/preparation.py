@@ -44,49 +44,77 @@ class Vector(keras.layers.Layer):
 
 
 class Standardize(keras.layers.Layer):
-    """By a filter's statistics, which are set from outside and learn nothing."""
+    """Each of a part's raw numbers, by statistics that are set from outside and learn nothing.
 
-    def __init__(self, filter_name: str) -> None:
-        super().__init__()
-        self.filter_name = filter_name
+    Beyond `MOST_DEVIATIONS` a value grows logarithmically, so outliers stay small but distinct.
+    """
+
+    def __init__(self, normalizer_name: str, part: Part, clips: bool) -> None:
+        super().__init__(autocast=False)
+        self.normalizer_name = normalizer_name
+        self.shape = part.shape or (1,)
+        self.precision = "float64" if part.dtype is np.float64 else "float32"
+        self.clips = clips
 
     def build(self, shape: tuple[int, ...]) -> None:
-        self.mean = self.add_weight(shape[1:], "zeros", trainable=False, name="mean")
-        self.factor = self.add_weight(shape[1:], "ones", trainable=False, name="factor")
+        options = {"trainable": False, "autocast": False}
+        self.mean = self.add_weight(self.shape, "zeros", self.precision, name="mean", **options)
+        self.factor = self.add_weight(self.shape, "zeros", name="factor", **options)
 
     def call(self, x: Tensor) -> Tensor:
-        return tf.clip_by_value((x - self.mean) * self.factor, -MOST_DEVIATIONS, MOST_DEVIATIONS)
+        x = tf.reshape(tf.cast(x, self.precision), [-1, *self.shape]) - self.mean.value
+        return self.limited(tf.cast(x, tf.float32) * self.factor)
 
-    def assignments(self, mean: Tensor, std: Tensor) -> list[Any]:
-        pairs = ((self.mean, mean), (self.factor, 1 / std))
-        return [v.value.assign(tf.reshape(x, v.shape), read_value=False) for v, x in pairs]
+    def limited(self, x: Tensor) -> Tensor:
+        inner = keras.ops.clip(x, -MOST_DEVIATIONS, MOST_DEVIATIONS)
+        return inner if self.clips else inner + keras.ops.arcsinh(x - inner)
+
+    def assignments(self, mean: Tensor, factor: Tensor) -> list[Any]:
+        return [
+            v.value.assign(tf.reshape(tf.cast(x, v.dtype), v.shape), read_value=False)
+            for v, x in ((self.mean, mean), (self.factor, factor))
+        ]
 
 
 class Image(keras.layers.Layer):
-    """Channels last, values in [0, 1] where they are bounded, and no side above `largest`.
+    """A grid or a picture with its channels last, and in [0, 1] if it has bounds to `scale` by.
 
+    A picture has one range and no side above `largest`. Each number of a grid has its own range.
     With a `motion_gain` its first axis is time, and it comes out `with_motion`.
     """
 
-    def __init__(self, part: Part, largest: int, motion_gain: float | None = None) -> None:
+    def __init__(
+        self, part: Part, largest: int, motion_gain: float | None = None, scale: bool = True
+    ) -> None:
         super().__init__(autocast=False)
         assert part.image_axes is not None and part.box is not None
         others = [axis for axis in range(len(part.shape)) if axis not in part.image_axes]
         self.order = [0, *(axis + 1 for axis in (*part.image_axes, *others))]
         self.sides = [part.shape[axis] for axis in part.image_axes]
         self.channels = math.prod(part.shape[axis] for axis in others)
-        self.largest = largest
+        self.is_picture = part.kind == "picture"
+        self.largest = largest if self.is_picture else max(self.sides)
         self._motion_gain = motion_gain
         self._colours = self.channels // part.shape[0]
-        low, high = float(part.box.low.min()), float(part.box.high.max())
-        self.low, self.range = (low, high - low) if 0 < high - low < 1e6 else (0.0, 1.0)
+        self.low: Any = 0.0
+        self.range: Any = 1.0
+        if self.is_picture:
+            low, high = float(part.box.low.min()), float(part.box.high.max())
+            self.low, self.range = (low, high - low) if 0 < high - low < 1e6 else (0.0, 1.0)
+        elif scale and part.has_bounds:
+            centre, radius = centre_and_radius(part.box)
+            self.low, self.range = (self._laid_out(x, part) for x in (centre - radius, 2 * radius))
+
+    def _laid_out(self, bound: np.ndarray, part: Part) -> np.ndarray:
+        bound = np.broadcast_to(bound, (1, *part.shape)).transpose(self.order)
+        return bound.reshape(*self.sides, self.channels).astype(np.float32)
 
     def call(self, x: Tensor) -> Tensor:
         x = tf.reshape(tf.transpose(x, self.order), [-1, *self.sides, self.channels])
         if max(self.sides) > self.largest:
             x = tf.image.resize(x, [min(side, self.largest) for side in self.sides], "area")
         x = tf.cast(x, tf.float32)
-        return self.with_motion((x - self.low if self.low else x) * (1 / self.range))
+        return self.with_motion((x - self.low if np.any(self.low) else x) * (1 / self.range))
 
     def with_motion(self, x: Tensor) -> Tensor:
         """Each change from a frame to the next, amplified, then the newest frame.

@@ -1,5 +1,6 @@
 """From a policy's outputs to actions, the same way in training and in evaluation."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ from asyncrl.rl.noise import Noise
 POLICIES = ("softmax", "gaussian", "greedy")
 ILLEGAL = -1e9
 """The preference for an option that is masked. It is finite, so that 0 times it is 0."""
+_TINY = 1e-300
+_erf = np.vectorize(math.erf, [np.float32])
 
 
 class Behaviour(NamedTuple):
@@ -34,33 +37,37 @@ def choose_actions(
     """Indices from `preferences` or `branches` (logits or Q-values), or else vectors."""
     preferences = outputs.get("preferences", outputs.get("branches"))
     if preferences is not None:
-        return _choose_options(preferences, behaviour, rng)
+        shape = (len(preferences), 1 + preferences[0].size)
+        numbers = rng.random(shape) if noise is None else noise.sample()
+        return _choose_options(preferences, behaviour, numbers)
     squashed = "unsquashed_mean" in outputs
     actions = outputs["unsquashed_mean" if squashed else "mean"]
-    if behaviour.policy == "gaussian":
+    if behaviour.policy == "gaussian" or behaviour.epsilon:
         sample = rng.standard_normal(actions.shape, np.float32) if noise is None else noise.sample()
+    if behaviour.policy == "gaussian":
         width = np.exp(outputs["log_std"]) if "log_std" in outputs else 1.0
         actions = actions + behaviour.noise * width * sample
     if squashed:
         actions = np.tanh(actions)
     if behaviour.epsilon:
-        random = rng.uniform(-1, 1, actions.shape).astype(np.float32)
+        # A standard normal sample becomes a uniform one, and stays as correlated as it was.
+        random = _erf(sample / math.sqrt(2))
         actions = np.where(rng.random((len(actions), 1)) < behaviour.epsilon, random, actions)
     return actions
 
 
 def _choose_options(
-    preferences: np.ndarray, behaviour: Behaviour, rng: np.random.Generator
+    preferences: np.ndarray, behaviour: Behaviour, numbers: np.ndarray
 ) -> np.ndarray:
-    scores = preferences
+    """A row's uniform `numbers` are one that decides whether to explore, and one per option."""
+    scores, draws = preferences, numbers[:, 1:].reshape(preferences.shape)
     if behaviour.policy == "softmax":
         # The largest of logits plus Gumbel noise is a sample of their softmax.
-        scores = preferences + rng.gumbel(size=preferences.shape)
+        scores = preferences - np.log(-np.log(draws + _TINY))
     actions = scores.argmax(axis=-1)
     if behaviour.epsilon:
-        rows = (rng.random(len(actions)) < behaviour.epsilon).nonzero()[0]
-        legal = preferences[rows] > ILLEGAL
-        actions[rows] = (legal + rng.random(legal.shape)).argmax(axis=-1)
+        rows = (numbers[:, 0] < behaviour.epsilon).nonzero()[0]
+        actions[rows] = ((preferences[rows] > ILLEGAL) + draws[rows]).argmax(axis=-1)
     return actions
 
 

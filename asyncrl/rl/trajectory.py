@@ -1,6 +1,6 @@
 """The experience that acting hands to learning. Fields are arrays, or tensors inside a loss."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,6 +46,8 @@ class Rollout(NamedTuple):
     """How many updates the weights that acted had had."""
     noise: int
     """The seed of their noisy layers."""
+    reward_factor: float = 1.0
+    """What normalizes the rewards, by all that its worker knows."""
     priorities: Array | None = None
     """[T * B]: the first ones, if the actor has computed them."""
 
@@ -74,6 +76,41 @@ class Transitions(NamedTuple):
                 {k: x[rows] for k, x in field.items()} if isinstance(field, dict) else field[rows]
                 for field in self
             )
+
+
+def side_by_side(trajectories: list[Trajectory]) -> Trajectory:
+    """One trajectory with the columns of all these. It shares no memory with them."""
+    steps = _map(trajectories, np.concatenate)
+    # Each one's cuts are in row-major order, so a stable sort by row puts them all in that order.
+    rows = np.concatenate([cuts(x.truncated).nonzero()[0] for x in trajectories])
+    order = rows.argsort(kind="stable")
+    return steps._replace(
+        cut_observations={
+            name: np.concatenate([x.cut_observations[name] for x in trajectories])[order]
+            for name in steps.observations
+        }
+    )
+
+
+def columns_of(trajectory: Trajectory, columns: slice) -> Trajectory:
+    steps = _map([trajectory], lambda x, axis: (x[0][:, columns] if axis else x[0][columns]).copy())
+    owners = cuts(trajectory.truncated).nonzero()[1]
+    kept = np.isin(owners, np.arange(len(trajectory.weights))[columns])
+    after_cuts = {name: x[kept] for name, x in trajectory.cut_observations.items()}
+    return steps._replace(cut_observations=after_cuts)
+
+
+def _map(trajectories: list[Trajectory], function: Callable[[list, int], Array]) -> Trajectory:
+    """`function` gets an array of each one, and their axis of columns. The cuts are left out."""
+    fields: dict[str, Any] = {"cut_observations": {}}
+    for name in set(Trajectory._fields) - fields.keys():
+        values = [getattr(trajectory, name) for trajectory in trajectories]
+        axis = int(name not in ("start_state", "weights"))
+        if isinstance(values[0], dict):
+            fields[name] = {key: function([x[key] for x in values], axis) for key in values[0]}
+        else:
+            fields[name] = function(values, axis)
+    return Trajectory(**fields)
 
 
 def cuts(truncated: np.ndarray) -> np.ndarray:

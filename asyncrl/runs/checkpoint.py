@@ -12,7 +12,7 @@ from typing import Annotated, Any
 
 import h5py
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from asyncrl.config import resolve
 from asyncrl.config.settings import Settings
@@ -20,10 +20,11 @@ from asyncrl.envs.policies import Policies, qualified, unqualified
 from asyncrl.envs.space_json import policies_from_json, policies_to_json
 from asyncrl.errors import InputError
 from asyncrl.runs.atomic import write_atomically
+from asyncrl.runs.migration import migrated
 from asyncrl.version import __version__
 
-FORMAT_VERSION = 1
-_FILTERS = "filters"
+FORMAT_VERSION = 2
+_NORMALIZERS = "normalizers"
 _LEAST_OBJECT_BYTES = 100
 """HDF5 spends more than this on each. Only links that repeat one would take less."""
 _DEEPEST_PATH = 64
@@ -51,6 +52,8 @@ class History(BaseModel):
     policy_scores: dict[str, list[float]] = {}
     """Each policy's recent ones, if there are several."""
     best_score: float | None = None
+    wrapper_state: dict[str, JsonValue] = {}
+    """The running statistics in one environment's wrappers."""
 
 
 @dataclass(frozen=True)
@@ -59,8 +62,8 @@ class Checkpoint:
     policies: Policies
     history: History
     arrays: Arrays
-    filters: dict[str, np.ndarray] = field(default_factory=dict)
-    """Running sums, named POLICY/FILTER."""
+    normalizers: dict[str, np.ndarray] = field(default_factory=dict)
+    """Running moments, named POLICY/NORMALIZER."""
 
     def named(self, group: str, role: str) -> dict[str, np.ndarray]:
         return self.arrays.get(group, {}).get(role, {})
@@ -82,8 +85,8 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
             for role, arrays in roles.items():
                 for name, array in arrays.items():
                     file["/".join(["policies", *unqualified(group), role, name])] = array
-        for name, sums in checkpoint.filters.items():
-            file["policies/" + name.replace("/", f"/{_FILTERS}/")] = sums
+        for name, moments in checkpoint.normalizers.items():
+            file["policies/" + name.replace("/", f"/{_NORMALIZERS}/")] = moments
     write_atomically(path, image.getvalue())
 
 
@@ -97,8 +100,9 @@ def read_checkpoint(path: Path) -> Checkpoint:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
     try:
         with h5py.File(io.BytesIO(image), "r") as file:
-            _check_version(file)
-            return _parse(_read_datasets(file, len(image)))
+            version, datasets = _version_of(file), _read_datasets(file, len(image))
+        metadata = json.loads(bytes(datasets.pop("metadata")))
+        return _parse(*migrated(version, metadata, datasets))
     except _Newer as error:
         raise InputError(f"{path} {error}") from None
     except Exception as error:  # HDF5, JSON and the settings each have errors of their own.
@@ -111,7 +115,7 @@ class _Newer(Exception):
     pass
 
 
-def _check_version(file: h5py.File) -> None:
+def _version_of(file: h5py.File) -> int:
     if "format_version" not in file.attrs:
         raise KeyError("format_version")
     attribute = file.attrs.get_id("format_version")
@@ -125,6 +129,7 @@ def _check_version(file: h5py.File) -> None:
         )
     if version < 1:
         raise ValueError(f"there is no format version {version}")
+    return version
 
 
 def _read_datasets(file: h5py.File, size: int) -> dict[str, Any]:
@@ -154,24 +159,24 @@ def _read_datasets(file: h5py.File, size: int) -> dict[str, Any]:
     return datasets
 
 
-def _parse(datasets: dict[str, Any]) -> Checkpoint:
-    metadata = json.loads(bytes(datasets.pop("metadata")))
+def _parse(metadata: dict[str, Any], datasets: dict[str, Any]) -> Checkpoint:
     arrays: Arrays = {}
-    filters = {}
+    normalizers = {}
     for path, array in datasets.items():
         policy, group, rest = path.removeprefix("policies/").split("/", 2)
-        dtype = "float64" if group == _FILTERS else "float32"
+        dtype = "float64" if group == _NORMALIZERS else "float32"
         if array.dtype != dtype or not np.isfinite(array).all():
             raise ValueError(f"{path} should hold finite {dtype} numbers")
-        if group == _FILTERS:
-            filters[f"{policy}/{rest}"] = array
+        if group == _NORMALIZERS:
+            normalizers[f"{policy}/{rest}"] = array
         else:
             role, name = rest.split("/", 1)
             arrays.setdefault(qualified(policy, group), {}).setdefault(role, {})[name] = array
+    settings = resolve.check(metadata["settings"])
     return Checkpoint(
-        resolve.check(metadata["settings"]),
-        policies_from_json(metadata["spaces"]),
+        settings,
+        policies_from_json(metadata["spaces"], settings.env),
         History.model_validate(metadata["history"]),
         arrays,
-        filters,
+        normalizers,
     )

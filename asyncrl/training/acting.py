@@ -10,7 +10,7 @@ from asyncrl.envs.batch import EnvBatch, Figures, Step
 from asyncrl.envs.scoring import Episode, ScoreKeeper
 from asyncrl.envs.spaces import Spaces
 from asyncrl.rl.exploration import Behaviour, choose_actions
-from asyncrl.rl.noise import Noise
+from asyncrl.rl.noise import Held, Noise, Pink
 from asyncrl.rl.trajectory import Named, Trajectory
 from asyncrl.training.meter import Meter
 
@@ -131,7 +131,13 @@ class _Track:
     def episodes(self) -> list[Episode]:
         """Those that ended in this rollout, with their raw scores."""
         ended = self._terminated | self._truncated
-        return self._scores.record(self._rewards, self._valid, ended, self._figures)
+        episodes = self._scores.record(self._rewards, self._valid, ended, self._figures)
+        if isinstance(self._mind.noise, Pink):
+            self._mind.noise.note_rewards(self._actions[self._valid], self._rewards[self._valid])
+        if isinstance(self._mind.noise, Held | Pink):
+            for row, episode in zip(ended.nonzero()[1].tolist(), episodes, strict=True):
+                self._mind.noise.note_score(row, episode.score)
+        return episodes
 
     def trajectory(self) -> Trajectory:
         """As the learner sees it: with shaped rewards, and an ending at each lost life."""

@@ -22,7 +22,7 @@ class Assignment:
     policies: Policies
     frame_stack: int
     start: History
-    """Where the schedules begin."""
+    """Where the schedules and the wrappers' statistics begin."""
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -31,7 +31,9 @@ class Assignment:
             "lent": {name: b64encode(code).decode() for name, code in imports.lent.items()},
             "python": _PYTHON,
             "frame_stack": self.frame_stack,
-            "start": self.start.model_dump(include={"steps", "seconds", "progress"}),
+            "start": self.start.model_dump(
+                include={"steps", "seconds", "progress", "wrapper_state"}
+            ),
         }
 
     @classmethod
@@ -43,9 +45,10 @@ class Assignment:
                 f"{_PYTHON}. Move them into a module."
             )
         imports.lent.update({name: b64decode(code) for name, code in content["lent"].items()})
+        settings = resolve.check(content["settings"])
         return cls(
-            resolve.check(content["settings"]),
-            policies_from_json(content["spaces"]),
+            settings,
+            policies_from_json(content["spaces"], settings.env),
             content["frame_stack"],
             History.model_validate(content["start"]),
         )

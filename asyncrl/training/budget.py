@@ -49,7 +49,7 @@ class Budget:
         is_alone = status.silence > max(self.settings.save_every, _SHORTEST_SILENCE)
         return (
             status.stop
-            or (is_alone and not self.settings.repeatable)  # A pause would move the filters.
+            or (is_alone and not self.settings.repeatable)  # A pause would move the normalizers.
             or self.limit_reached(status.steps, status.episodes, status.seconds) is not None
         )
 

@@ -44,9 +44,11 @@ class CentralActor:
         with closing(self._open_conveyor(store.epoch)) as conveyor:
             waiting = conveyor.size()
             task, meter = str(Task("worker", explorer.number)), self._kit.meter
-            reporter = Reporter(store.report, task, explorer.exploration, {}, meter)
+            reporter = Reporter(
+                store.report, task, explorer.exploration, {}, meter, explorer.wrappers
+            )
             replica = Replica(store, self._kit.networks, self._kit.lineup.acting_groups)
-            self._kit.filters.exchange(store)
+            self._kit.normalizers.exchange(store)
             status = replica.status
             while not budget.holds_workers(status):
                 reporter.report_if_due()
@@ -58,7 +60,7 @@ class CentralActor:
                     continue
                 progress = budget.progress(status.steps, status.seconds)
                 rollouts, episodes = explorer.unroll(status.steps, status.updates, progress)
-                self._kit.filters.exchange_if_due(store)
+                self._kit.normalizers.exchange_if_due(store, rollouts)
                 waiting = conveyor.send(rollouts)
                 counts = (steps_in(rollouts), len(episodes))
                 if waiting >= room:  # Weights that came now would be old by the next rollout.
@@ -68,7 +70,7 @@ class CentralActor:
                     status = replica.status
                 meter.lap("push")
                 reporter.episodes += [(status.steps, *episode) for episode in episodes]
-            self._kit.filters.exchange(store)
+            self._kit.normalizers.exchange(store)
             reporter.report(resting=True)
 
 
@@ -103,7 +105,7 @@ class CentralLearner:
         state = store.snapshot()
         for group, content in state.groups.items():
             self._optimizer.load(group, content)
-        self._kit.filters.exchange(store)
+        self._kit.normalizers.exchange(store)
         self._counts = {group: content.updates for group, content in state.groups.items()}
         self._target_step = state.target_step
         if self._epoch not in (None, store.epoch):
@@ -141,7 +143,7 @@ class CentralLearner:
         rollouts = [Rollout(Trajectory(*trajectory), *rest) for trajectory, *rest in parcel]
         before, progress = sum(self._counts.values()), budget.progress(status.steps, status.seconds)
         reporter.staleness.append(max(0, before - rollouts[0].version))
-        self._kit.filters.exchange_if_due(store)
+        self._kit.normalizers.exchange_if_due(store, rollouts)
         for update in self._learner.updates(rollouts, progress):
             self._counts[update.group] += 1
         period = self._kit.lineup.first.target_sync_steps

@@ -24,7 +24,8 @@ class Contest:
         # Without a new episode, the score says nothing about the weights as they are now.
         if len(scores) < self._window or (record is not None and not new_episodes):
             return None
-        score = fmean(scores[-self._window :])
+        # Short episodes come in numbers, and all those that are new make for a less lucky mean.
+        score = fmean(scores[-max(self._window, new_episodes) :])
         if score != record:
             self._contender = None
             return (self._snapshot(), score) if record is None or score > record else None

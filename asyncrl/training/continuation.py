@@ -20,6 +20,8 @@ _FIXED_FOR_A_RUN = (
     "env.name",
     "env.frame_size",
     "env.frame_stack",
+    "env.images",
+    "env.unbounded_actions",
     "env.normalize_observations",
     "env.normalize_rewards",
     "algo.name",
@@ -53,6 +55,15 @@ def resumed(saved: Layer, given: Layer) -> Layer:
     if "steps" in given or "max_time" in given:
         saved = merge(saved, {"steps": None, "max_time": None})
     return merge(saved, given)
+
+
+def inherited(donor: Checkpoint) -> Layer:
+    """The settings that its weights need. Today's preset may have others than it had."""
+    keys = {
+        "env": {"images", "unbounded_actions", "normalize_observations", "clip_observations"},
+        "network": {"hidden", "activation", "scale_observations"},
+    }
+    return donor.settings.model_dump(include=keys)
 
 
 def check_unchanged(saved: Settings, now: Layer, keys: tuple[str, ...] = _FIXED_FOR_A_RUN) -> None:

@@ -13,7 +13,7 @@ from asyncrl.replay.own import OwnReplay
 from asyncrl.replay.storage import SequenceStorage, Storage, TransitionStorage
 from asyncrl.rl.n_step import n_step_transitions
 from asyncrl.rl.schedules import anneal
-from asyncrl.rl.trajectory import Rollout, Trajectory
+from asyncrl.rl.trajectory import Rollout, Trajectory, columns_of, side_by_side
 
 _BYTES_AT_ONCE = 200_000
 """Of observations, so that the batches stay in the processor's cache."""
@@ -50,6 +50,25 @@ class Fresh:
 
     def set_priorities(self, priorities: np.ndarray) -> None:
         pass
+
+
+class Pooled(Fresh):
+    """The same, in batches of a fixed number of columns, however many workers share the acting."""
+
+    def __init__(self, columns: int) -> None:
+        self._columns = columns
+        self._waiting: list[Trajectory] = []
+
+    def batches(self, rollout: Rollout, progress: float) -> Iterator[Any]:
+        trajectory, start = rollout.trajectory, 0
+        while start < len(trajectory.weights):
+            room = self._columns - sum(len(x.weights) for x in self._waiting)
+            self._waiting.append(columns_of(trajectory, slice(start, start + room)))
+            start += room
+            if start <= len(trajectory.weights):
+                batch, self._waiting = side_by_side(self._waiting), []
+                if batch.valid.any():
+                    yield batch
 
 
 class Replayed:
@@ -135,7 +154,8 @@ def make_experience(
     settings, algorithm = lineup.settings, lineup.algorithms[policy]
     options, algo, n_step = settings.replay, settings.algo, algorithm.n_step
     if options.name == "none":
-        return Fresh(n_step, algo.gamma)
+        width = algorithm.batch_columns
+        return Fresh(n_step, algo.gamma) if width is None else Pooled(width)
     lanes = settings.workers if settings.central else 1
     all_columns = settings.workers * settings.envs_per_worker * agents_in(lineup.policies)
     columns = lanes * settings.envs_per_worker * algorithm.spaces.width

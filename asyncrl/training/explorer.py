@@ -10,9 +10,10 @@ from asyncrl.envs.batch import EnvBatch
 from asyncrl.envs.scoring import Episode
 from asyncrl.errors import RunError
 from asyncrl.rl.n_step import n_step_transitions
-from asyncrl.rl.trajectory import Rollout, Trajectory, Transitions
+from asyncrl.rl.trajectory import Rollout, Transitions
 from asyncrl.training.acting import Actor, Mind
 from asyncrl.training.kit import Kit
+from asyncrl.training.reports import Wrappers
 
 
 class Explorer:
@@ -23,6 +24,8 @@ class Explorer:
         self.number = number
         self.exploration = kit.lineup.first.behaviour(1.0, number).exploration
         self._kit = kit
+        self._envs = envs
+        self._rollouts = 0
         self._rng = kit.rng.spawn(1)[0]
         minds, self._errors = {}, {}
         for name, algorithm in kit.lineup.algorithms.items():
@@ -53,21 +56,26 @@ class Explorer:
             networks.set_noise(noise := int(self._rng.integers(2**52)))
         trajectories, episodes = self._actor.unroll(behaviours)
         self._serial += 1
+        self._rollouts += 1
         rollouts = []
         for name, trajectory in trajectories.items():
-            self._kit.filters.observe(name, trajectory)
-            priorities = self._priorities(name, trajectory) if replay.actor_priorities else None
-            origin = (self.number, self._serial, version, noise)
-            rollouts.append(Rollout(trajectory, name, *origin, priorities))
+            factor = self._kit.normalizers.observe(name, trajectory)
+            rollout = Rollout(trajectory, name, self.number, self._serial, version, noise, factor)
+            if replay.actor_priorities:
+                rollout = rollout._replace(priorities=self._priorities(rollout))
+            rollouts.append(rollout)
         self._kit.meter.lap("act")
         return rollouts, episodes
 
-    def _priorities(self, policy: str, trajectory: Trajectory) -> np.ndarray:
+    def wrappers(self) -> Wrappers:
+        return self._rollouts, self._envs.wrapper_state()
+
+    def _priorities(self, rollout: Rollout) -> np.ndarray:
+        policy, trajectory = rollout.policy, rollout.trajectory
         algorithm = self._kit.lineup.algorithms[policy]
         assert algorithm.n_step is not None
         transitions = n_step_transitions(trajectory, algorithm.n_step, algorithm.algo.gamma)
-        factor = self._kit.filters.reward_factor(policy)
-        priorities = self._errors[policy](transitions.scaled(factor))["priorities"]
+        priorities = self._errors[policy](transitions.scaled(rollout.reward_factor))["priorities"]
         if not np.isfinite(priorities).all():
             raise RunError("a priority is NaN or infinite. Lower env.reward_scale.")
         return priorities

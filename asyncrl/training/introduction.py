@@ -1,18 +1,27 @@
 """What a run says of itself before it begins."""
 
+from collections import defaultdict
 from pathlib import Path
+from statistics import fmean
 
-from asyncrl.config.units import format_duration
+from asyncrl.config import auto
+from asyncrl.config.settings import Settings
+from asyncrl.config.units import format_duration, format_score
+from asyncrl.envs.parts import Part
+from asyncrl.envs.policies import SOLE
+from asyncrl.envs.portable.simulation import MASK
 from asyncrl.imports import lent
+from asyncrl.networks.normalizers import is_normalized
+from asyncrl.rl.moments import FEWEST_SCORES
 from asyncrl.training.display import Display
 from asyncrl.training.plan import Plan
-
-_SUSPICIOUS_RANGE = 200
 
 
 def introduce(run: Path | None, plan: Plan, display: Display) -> None:
     settings = plan.settings
     for line in plan.problem.description:
+        display.note(line)
+    for line in [*_readings(plan), *_on_the_algorithm(plan)]:
         display.note(line)
     replay = "" if settings.replay.name == "none" else f", {settings.replay.name} replay"
     memory = ", LSTM" if settings.network.lstm else ""
@@ -46,10 +55,50 @@ def introduce(run: Path | None, plan: Plan, display: Display) -> None:
         display.note(
             f"Only this script or notebook has {name}. To open the checkpoint elsewhere, {advice}."
         )
-    widest = max(spaces.widest_vector_range for spaces in plan.problem.policies.values())
-    is_scaled = settings.network.scale_observations and not settings.env.normalize_observations
-    if is_scaled and widest >= _SUSPICIOUS_RANGE:
-        display.note(
-            f"Observations are scaled by their bounds, up to {widest:,.0f} apart. If the real "
-            "values span far less, use --set env.normalize_observations=true."
+
+
+def _readings(plan: Plan) -> list[str]:
+    """A line for each way in which parts of the observation are read."""
+    names = defaultdict(list)
+    for policy, spaces in plan.problem.policies.items():
+        for name, part in spaces.parts.items():
+            if name != MASK:
+                owner = "" if policy == SOLE else f"{policy}'s "
+                names[_reading(part, plan.settings)].append(owner + name)
+    return [f"Reading {', '.join(parts)} as {reading}." for reading, parts in names.items()]
+
+
+def _reading(part: Part, settings: Settings) -> str:
+    if part.kind == "choices":
+        return "choices, with one input for each option"
+    if is_normalized(part, settings):
+        scaling = "each standardized by its running mean and deviation"
+    elif part.has_bounds and (part.kind == "grid" or settings.network.scale_observations):
+        scaling = "each scaled by its own bounds"
+    else:
+        scaling = "which are not standardized"
+    if part.image_axes is None:
+        return f"numbers, {scaling}"
+    height, width = (part.shape[axis] for axis in part.image_axes)
+    if part.kind == "grid":
+        return f"a {height} × {width} grid of numbers, {scaling}"
+    largest = settings.env.frame_size
+    shrunk = f", shrunk to {min(height, largest)} × {min(width, largest)}"
+    return f"a picture of {height} × {width} pixels{shrunk * (max(height, width) > largest)}"
+
+
+def _on_the_algorithm(plan: Plan) -> list[str]:
+    settings, lines = plan.settings, []
+    played = plan.probe.play_randomly(settings)
+    if played is not None and len(played.scores) >= FEWEST_SCORES:
+        lines.append(f"Random play scores {format_score(fmean(played.scores))}.")
+    if plan.choice is not None:
+        lines.append(f"--algo auto chose {plan.choice.name}: {plan.choice.reason}.")
+    elif plan.is_default_algorithm:
+        given = settings.model_dump(include={"workers": True, "env": {"name"}, "network": {"lstm"}})
+        other = auto.choose(given, plan.problem.traits, played.step_seconds if played else None)
+        lines.append(
+            f"{settings.algo.name} is the default. --algo auto would choose {other.name}, which "
+            "may learn this problem better."
         )
+    return lines

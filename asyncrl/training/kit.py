@@ -7,14 +7,14 @@ import numpy as np
 from asyncrl.algorithms.lineup import Lineup
 from asyncrl.networks.local import LocalNetworks
 from asyncrl.training.experience import Experience, make_experience
-from asyncrl.training.filtering import Filters
 from asyncrl.training.meter import Meter
+from asyncrl.training.normalizers import Normalizers
 
 
 class Kit(NamedTuple):
     lineup: Lineup
     networks: LocalNetworks
-    filters: Filters
+    normalizers: Normalizers
     rng: np.random.Generator
     frame_stack: int
     """How many consecutive frames an observation's first axis holds; 1 if it is no stack."""
@@ -31,4 +31,4 @@ class Kit(NamedTuple):
 def make_kit(
     lineup: Lineup, networks: LocalNetworks, rng: np.random.Generator, frame_stack: int
 ) -> Kit:
-    return Kit(lineup, networks, Filters(lineup, networks), rng, frame_stack, Meter())
+    return Kit(lineup, networks, Normalizers(lineup, networks), rng, frame_stack, Meter())

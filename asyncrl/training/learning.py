@@ -12,7 +12,7 @@ from asyncrl.envs.policies import qualified
 from asyncrl.errors import RunError
 from asyncrl.networks.local import variables_of
 from asyncrl.rl.trajectory import Rollout, Trajectory, Transitions
-from asyncrl.training.experience import Experience
+from asyncrl.training.experience import Experience, Pooled
 from asyncrl.training.kit import Kit
 
 Apply = Callable[[str, Tensor, Tensor], list[Any]]
@@ -44,11 +44,11 @@ class Learner:
         """Each update that is due, from the weights as they are when it is asked for."""
         networks, rng, meter = self._kit.networks, self._kit.rng, self._kit.meter
         for rollout in rollouts:
-            factor = self._kit.filters.reward_factor(rollout.policy)
+            factor = self._kit.normalizers.reward_factor(rollout.policy)
             experience = self._experience[rollout.policy]
             has_replay = experience.held is not None
             for batch in experience.batches(rollout, progress):
-                fresh = batch is rollout.trajectory
+                fresh = batch is rollout.trajectory or isinstance(experience, Pooled)
                 if has_replay:
                     meter.replayed += 0 if fresh else self._transitions_in(batch)
                     meter.lap("replay")
@@ -76,12 +76,15 @@ class Learner:
             if not np.isfinite(results["gradient_norm"]):
                 raise RunError(
                     "a gradient is NaN or infinite, and was not applied. Lower "
-                    "optimizer.learning_rate or env.reward_scale, or scale the observations."
+                    "optimizer.learning_rate, or let asyncrl normalize rewards and observations."
                 )
             if "priorities" in results:
                 self._experience[policy].set_priorities(results.pop("priorities"))
             gradient = results.pop("gradient", None)
-            if group != algorithm.value_group:
+            algorithm.adapt(results)
+            if group == algorithm.value_group:
+                results["learning_rate"] = np.array(rate)
+            else:
                 results[f"{group}_gradient_norm"] = results.pop("gradient_norm")
             self.statistics |= {qualified(policy, name): x for name, x in results.items()}
             self._kit.meter.lap("gradient")

@@ -21,6 +21,7 @@ from asyncrl.training.budget import Budget
 from asyncrl.training.clock import TrainingClock
 from asyncrl.training.contest import Contest
 from asyncrl.training.custody import Custody, Superseded
+from asyncrl.training.diagnosis import Diagnosis
 from asyncrl.training.display import Display, Standing
 from asyncrl.training.epochs import Epochs
 from asyncrl.training.exams import Exams
@@ -45,6 +46,7 @@ _METRICS_SECONDS = 2.0
 _FIRST_ROW_SECONDS = 0.5
 """Rows come more often at first, so that a short run has a curve too."""
 _CALLBACK = "callback"
+_BUDGETS = ("steps", "max_time", "max_episodes")
 _WIND_DOWN_SECONDS = 3.0
 """How long the workers get to finish their rollouts before the last save."""
 _OWN_TASKS_START_QUIETLY = 20.0
@@ -71,6 +73,13 @@ class Master:
         self._roster = Roster(display, settings.hang_timeout, greet=plan.placement.distributed)
         self._scores, self._gauges = Scoreboard(plan.start), Gauges()
         self._clock = TrainingClock(plan.start.seconds, plan.start.steps)
+        played = plan.probe.play_randomly(settings)
+        self._diagnosis = Diagnosis(
+            settings,
+            plan.problem.policies,
+            played.scores if played else [],
+            is_new=not (plan.start.steps or plan.donor),
+        )
         self._has_begun = False
         self._steps = plan.start.steps
         """The furthest that the run is known to have come since it was last restored."""
@@ -108,8 +117,16 @@ class Master:
             )
             if signals.received is not None:  # A resume makes up for the evaluation.
                 stopped_by = signal.Signals(signals.received).name
+        if stopped_by in _BUDGETS:
+            self._give_verdict()
         run = outcome_of(self._run, latest.history, stopped_by)
         return replace(run, eval_return_mean=self._evaluated)
+
+    def _give_verdict(self) -> None:
+        if warning := self._diagnosis.final_warning():
+            self._display.warn(warning)
+        elif note := self._diagnosis.final_note():
+            self._display.note(note)
 
     @property
     def _evaluated(self) -> float | None:
@@ -210,6 +227,8 @@ class Master:
             if played or now - logged_at >= min(_FIRST_ROW_SECONDS + now / 10, _METRICS_SECONDS):
                 logged_at = now
                 self._log(played or {})
+                if warning := self._diagnosis.early_warning(self._progress):
+                    self._display.warn(warning)
 
     def _exchange(self, stop: bool) -> None:
         """Hear the workers, and give them the time."""
@@ -276,7 +295,7 @@ class Master:
 
     def _log(self, played: Row) -> None:
         status, algorithm = self._status, self._lineup.first
-        progress = self._budget.progress(status.steps, status.seconds)
+        self._progress = progress = self._budget.progress(status.steps, status.seconds)
         self._row = {
             "step": status.steps,
             "time": round(status.seconds, 3),
@@ -290,6 +309,7 @@ class Master:
             **self._gauges.take_figures(self._roster.lost),
         }
         self._records.saver.log(self._row | played)
+        self._diagnosis.add(self._row, self._leading_scores())
 
     def _show(self) -> None:
         steps, seconds = self._status.steps, self._status.seconds

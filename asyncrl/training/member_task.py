@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from asyncrl.algorithms.lineup import Lineup
 from asyncrl.backend.devices import Seat, find_seat
+from asyncrl.config.presets import AUTO
 from asyncrl.config.resolve import usable_cores
 from asyncrl.config.settings import EnvSettings, Settings
 from asyncrl.distributed.cluster import LEARNER, Task
@@ -118,6 +120,7 @@ def _work(
                     raise RunError(
                         f"environment {settings.env.name}: its copies differ in their spaces."
                     )
+                envs.restore_wrappers(assignment.start.wrapper_state)
                 explorer = Explorer(task.number, kit, watched, env_rng)
             if settings.central:
                 connect = partial(stores.open_conveyor, guard=member.guard(stores))
@@ -140,7 +143,9 @@ def _check_expectations(site: Site, settings: Settings) -> None:
     """Every task may be given the master's flags, but not those of another run."""
     for flag, given in site.expected.items():
         actual = getattr(settings, flag).name
-        if actual != given and not (flag == "env" and _means(given, settings.env)):
+        if actual != given and not (
+            _means(given, settings.env) if flag == "env" else given == AUTO
+        ):
             raise InputError(
                 f"this task was started with --{flag} {given}, but its cluster is training with "
                 f"{actual}: it belongs to another run."
@@ -164,6 +169,10 @@ class Watched(BatchWrapper):
     def step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
         with self._limit:
             return self.inner.step(actions)
+
+    def wrapper_state(self) -> dict[str, Any]:
+        with self._limit:
+            return self.inner.wrapper_state()
 
     def close(self) -> None:
         with self._limit:

@@ -4,15 +4,14 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from asyncrl.config import resolve
+from asyncrl.config import auto, resolve
 from asyncrl.config.files import check_readable, read_config
 from asyncrl.config.layers import merge, to_layer
-from asyncrl.config.presets import PRESETS, Layer
+from asyncrl.config.presets import AUTO, PRESETS, Layer
 from asyncrl.config.settings import Settings
-from asyncrl.envs.factory import Context
 from asyncrl.envs.policies import check_same
 from asyncrl.envs.portable.sources import EDITOR
-from asyncrl.envs.problem import Problem, inspect_env, settle
+from asyncrl.envs.problem import Problem, inspected, settle
 from asyncrl.errors import InputError
 from asyncrl.imports import is_path
 from asyncrl.runs import directory
@@ -21,6 +20,7 @@ from asyncrl.training import continuation
 from asyncrl.training.assignment import Assignment
 from asyncrl.training.memory import check_memory
 from asyncrl.training.placement import Placement
+from asyncrl.training.probe import Probe
 from asyncrl.training.request import Request
 from asyncrl.training.signals import StopSignals
 
@@ -31,12 +31,18 @@ class Plan:
     problem: Problem
     restored: Checkpoint | None
     placement: Placement
-    donor: Checkpoint | None = None
+    donor: Checkpoint | None
     """Whose weights a new run starts from."""
+    probe: Probe
+    choice: auto.Choice | None
+    """With `--algo auto`, when the run begins."""
+    is_default_algorithm: bool
 
     @property
     def start(self) -> History:
-        return self.restored.history if self.restored else History()
+        if self.restored is not None:
+            return self.restored.history
+        return History(wrapper_state=self.donor.history.wrapper_state if self.donor else {})
 
     @property
     def assignment(self) -> Assignment:
@@ -52,16 +58,29 @@ def make_plan(
     given = merge(to_layer(read_config(request.config)) if request.config else {}, request.settings)
     found = request.resume or found
     saved, restored = continuation.read_run(found) if found else ({}, None)
+    named = given.get("algo", {}).get("name")
+    if named == AUTO and saved:  # It was chosen when the run began.
+        chosen: Layer = {
+            key: saved[key] for key in ("topology", "envs_per_worker", "replay") if key in saved
+        }
+        given = merge(chosen, given, {"algo": {"name": resolve.check(saved).algo.name}})
     if request.resume is not None:
         given = continuation.resumed(saved, given)
         if restored is not None:  # Now, or the other algorithm would stumble over this one's keys.
             continuation.check_unchanged(restored.settings, given, ("algo.name",))
     donor = read_checkpoint(request.init_from) if request.init_from and not restored else None
-    given = merge(given, _family(given, signals))
-    explicit = resolve.check(given)
-    given = merge(given, _workers(request, placement, explicit), _topology(placement, explicit))
+    given = merge(continuation.inherited(donor) if donor else {}, given, _family(given, signals))
+    general = resolve.check(auto.without_algorithm(given))
+    given = merge(given, _workers(request, placement, general))
+    probe, choice = Probe(signals), None
+    if named == AUTO and not saved:
+        choice = _choose(given, probe)
+        given = merge(given, {"algo": {"name": choice.name}})
+    given = merge(
+        choice.defaults if choice else {}, given, _topology(placement, resolve.check(given))
+    )
 
-    settings, problem = settle(given, partial(inspect_apart, signals=signals))
+    settings, problem = settle(given, probe.inspect)
     if settings.env.name == EDITOR and settings.workers * settings.envs_per_worker > 1:
         raise InputError(f"{EDITOR} is one environment, for one worker. Build the scene for more.")
     if settings.env.name == EDITOR and settings.evaluation.every is not None:
@@ -77,7 +96,13 @@ def make_plan(
         signals.call_apart(partial(_check_playable, settings, problem), "importing TensorFlow", 600)
     check_readable(settings.model_dump(), f"the run's {directory.CONFIG}")
     check_memory(settings, problem.policies, problem.frame_stack, placement.members_here(settings))
-    return Plan(settings, problem, restored, placement, donor)
+    return Plan(settings, problem, restored, placement, donor, probe, choice, not (named or saved))
+
+
+def _choose(given: Layer, probe: Probe) -> auto.Choice:
+    settings, problem = inspected(auto.without_algorithm(given), probe.inspect)
+    played = probe.play_randomly(settings, at_any_cost=True)
+    return auto.choose(given, problem.traits, None if played is None else played.step_seconds)
 
 
 def _family(given: Layer, signals: StopSignals) -> Layer:
@@ -124,8 +149,3 @@ def _topology(placement: Placement, explicit: Settings) -> Layer:
             '"learner": ["a:2224"].'
         )
     return {"topology": "workers"}
-
-
-def inspect_apart(settings: Settings, signals: StopSignals) -> Problem:
-    inspect = partial(inspect_env, settings.env, Context(0, settings.workers))
-    return signals.call_apart(inspect, f"building {settings.env.name}", settings.stall_timeout)

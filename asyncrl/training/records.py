@@ -33,11 +33,12 @@ class Records:
         self.best_score = best_score
         self._plan = plan
         self._networks = networks
-        self._filters = lineup.filters
+        self._normalizers = lineup.normalizers
         if plan.restored is not None:
             self.latest = plan.restored
         elif plan.donor is not None:
-            self.save_latest(snapshots.warm_state(plan.donor, lineup, networks), {}, True)
+            state = snapshots.warm_state(plan.donor, lineup, networks)
+            self.save_latest(state, {"wrapper_state": plan.start.wrapper_state}, True)
         else:
             self.save_latest(snapshots.initial_state(lineup, networks), {}, True)
 
@@ -67,8 +68,8 @@ class Records:
             **scores,
         )
         arrays = snapshots.named_arrays(state, self._networks.layouts)
-        filters = self._filters.split(state.filters)
-        return Checkpoint(plan.settings, plan.problem.policies, history, arrays, filters)
+        normalizers = self._normalizers.split(state.normalizers)
+        return Checkpoint(plan.settings, plan.problem.policies, history, arrays, normalizers)
 
 
 def score_to_beat(run: Path | None, settings: Settings, display: Display) -> float | None:

@@ -7,9 +7,12 @@ from typing import Any, TypedDict
 from asyncrl.training.meter import Meter
 
 _REPORT_SECONDS = 0.25
+_WRAPPER_SECONDS = 2.0
 
 Ended = tuple[int, float, int, str, dict[str, float]]
 """The run's step count at the end of an episode, and then the fields of that `Episode`."""
+Wrappers = tuple[int, dict[str, Any]]
+"""How many rollouts a worker has made, and the statistics that its wrappers have from them."""
 
 
 class Report(TypedDict):
@@ -25,6 +28,7 @@ class Report(TypedDict):
     """By activity."""
     replay: tuple[int, int, int] | None
     """The transitions that it holds, has added and has replayed."""
+    wrappers: Wrappers | None
     resting: bool
     """Whether it has stopped training, for now or for good."""
 
@@ -48,6 +52,7 @@ class Reporter:
         exploration: float | None,
         statistics: Mapping[str, Any],
         meter: Meter,
+        wrappers: Callable[[], Wrappers] | None = None,
     ) -> None:
         """`statistics` is looked at anew for each report."""
         self.episodes: list[Ended] = []
@@ -57,6 +62,8 @@ class Reporter:
         self._exploration = exploration
         self._statistics = statistics
         self._meter = meter
+        self._wrappers = wrappers
+        self._began_at = self._wrappers_due = time.monotonic()
         meter.restart()
         self.report()
 
@@ -75,7 +82,16 @@ class Reporter:
                 statistics={name: float(value) for name, value in self._statistics.items()},
                 seconds=self._meter.take_seconds(),
                 replay=self._meter.take_replay(),
+                wrappers=self._wrappers_if_due(resting),
                 resting=resting,
             )
         )
         self.episodes, self.staleness, self._sent_at = [], [], time.monotonic()
+
+    def _wrappers_if_due(self, resting: bool) -> Wrappers | None:
+        """They may be large, and they change less and less."""
+        now = time.monotonic()
+        if self._wrappers is None or (now < self._wrappers_due and not resting):
+            return None
+        self._wrappers_due = now + min(now - self._began_at, _WRAPPER_SECONDS)
+        return self._wrappers()

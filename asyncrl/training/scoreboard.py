@@ -9,7 +9,7 @@ from typing import Any
 from asyncrl.envs.policies import SOLE, qualified
 from asyncrl.envs.scoring import info_means
 from asyncrl.runs.checkpoint import History
-from asyncrl.training.reports import Report
+from asyncrl.training.reports import Report, Wrappers
 from asyncrl.training.request import Run
 
 WINDOW = 100
@@ -24,6 +24,7 @@ class Scoreboard:
         for policy, scores in start.policy_scores.items():
             self._by_policy[policy] += scores
         self._restored = start.leading_scores
+        self._wrappers: Wrappers = (0, start.wrapper_state)
         self._exploration: dict[str, float] = {}
         self._news: Counter[float] = Counter()
         self._infos: deque[dict[str, float]] = deque(maxlen=WINDOW)
@@ -31,6 +32,8 @@ class Scoreboard:
     def add(self, reports: Iterable[Report]) -> None:
         episodes = []
         for report in reports:
+            if (wrappers := report["wrappers"]) and wrappers[0] > self._wrappers[0]:
+                self._wrappers = wrappers  # Those of a restarted worker know less.
             if (exploration := report["exploration"]) is not None:
                 self._exploration[report["task"]] = exploration
                 episodes += [(*episode, exploration) for episode in report["episodes"]]
@@ -53,6 +56,7 @@ class Scoreboard:
             "recent_scores": list(self.recent_scores),
             "leading_scores": self.leading_scores(lost),
             "policy_scores": {name: list(scores) for name, scores in self._by_policy.items()},
+            "wrapper_state": self._wrappers[1],
         }
 
     def policy_means(self) -> dict[str, float]:

@@ -8,9 +8,9 @@ from asyncrl.algorithms.lineup import Lineup
 from asyncrl.distributed.state import TARGET, VECTORS, GroupState, SharedState
 from asyncrl.envs.policies import SOLE, qualified, unqualified
 from asyncrl.errors import InputError, RunError
-from asyncrl.networks.filters import RETURNS
 from asyncrl.networks.layout import Layout
 from asyncrl.networks.local import LocalNetworks
+from asyncrl.networks.normalizers import RETURNS
 from asyncrl.runs.checkpoint import Arrays, Checkpoint
 
 _MOST_WEIGHTS = 100_000_000
@@ -18,11 +18,11 @@ _MOST_WEIGHTS = 100_000_000
 
 
 def initial_state(lineup: Lineup, networks: LocalNetworks) -> SharedState:
-    return _new_state(lineup, networks, networks.initial_weights, np.zeros(lineup.filters.size))
+    return _new_state(lineup, networks, networks.initial_weights, np.zeros(lineup.normalizers.size))
 
 
 def warm_state(donor: Checkpoint, lineup: Lineup, networks: LocalNetworks) -> SharedState:
-    """A new run's, with another's weights and filters. One policy's may start several."""
+    """A new run's, with another's weights and normalizers. One policy's may start several."""
 
     def lender(policy: str) -> str:
         if policy not in donor.policies and SOLE not in donor.policies:
@@ -38,11 +38,11 @@ def warm_state(donor: Checkpoint, lineup: Lineup, networks: LocalNetworks) -> Sh
         return networks.layouts[name].join(arrays)
 
     try:
-        filters = {}
-        for name, shape in lineup.filters.shapes.items():
+        normalizers = {}
+        for name, shape in lineup.normalizers.shapes.items():
             policy, own = name.split("/")
-            filters[name] = donor.filters.get(f"{lender(policy)}/{own}", np.zeros(shape))
-        if _sees_filtered(donor.filters) != _sees_filtered(filters):
+            normalizers[name] = donor.normalizers.get(f"{lender(policy)}/{own}", np.zeros(shape))
+        if _sees_normalized(donor.normalizers) != _sees_normalized(normalizers):
             theirs = str(donor.settings.env.normalize_observations).lower()
             raise InputError(f"its weights need env.normalize_observations={theirs}.")
         groups = {name: weights(name) for name in networks.layouts}
@@ -51,20 +51,22 @@ def warm_state(donor: Checkpoint, lineup: Lineup, networks: LocalNetworks) -> Sh
             if getattr(lineup.settings.network, key) != needed:
                 typed = "null" if needed is None else str(needed).lower()
                 raise InputError(f"its weights need network.{key}={typed}.")
-        return _new_state(lineup, networks, groups.__getitem__, lineup.filters.join(filters))
+        return _new_state(
+            lineup, networks, groups.__getitem__, lineup.normalizers.join(normalizers)
+        )
     except InputError as error:
         raise InputError(f"--init-from: {error}") from None
 
 
-def _sees_filtered(filters: dict[str, np.ndarray]) -> bool:
-    return any(not name.endswith(RETURNS) for name in filters)
+def _sees_normalized(normalizers: dict[str, np.ndarray]) -> bool:
+    return any(not name.endswith(RETURNS) for name in normalizers)
 
 
 def _new_state(
     lineup: Lineup,
     networks: LocalNetworks,
     weights_of: Callable[[str], np.ndarray],
-    filters: np.ndarray,
+    normalizers: np.ndarray,
 ) -> SharedState:
     size = sum(layout.size for layout in networks.layouts.values())
     if size > _MOST_WEIGHTS:
@@ -74,7 +76,7 @@ def _new_state(
         weights = weights_of(group)
         vectors = {name: np.zeros_like(weights) for name in VECTORS} | {"weights": weights}
         groups[group] = GroupState(vectors | ({TARGET: weights} if group in lineup.targets else {}))
-    return SharedState(groups, filters=filters)
+    return SharedState(groups, normalizers=normalizers)
 
 
 def restored_state(checkpoint: Checkpoint, lineup: Lineup, networks: LocalNetworks) -> SharedState:
@@ -85,7 +87,7 @@ def restored_state(checkpoint: Checkpoint, lineup: Lineup, networks: LocalNetwor
         vectors = {role: layout.join(checkpoint.named(group, role)) for role in roles}
         groups[group] = GroupState(vectors, history.updates.get(group, 0))
     counters = (history.steps, history.episodes, history.target_step, history.seconds)
-    return SharedState(groups, *counters, lineup.filters.join(checkpoint.filters))
+    return SharedState(groups, *counters, lineup.normalizers.join(checkpoint.normalizers))
 
 
 def named_arrays(state: SharedState, layouts: dict[str, Layout]) -> Arrays:

@@ -35,7 +35,7 @@ class Stores:
             self._sizes,
             lineup.targets,
             lineup.settings.optimizer,
-            lineup.filters.size,
+            lineup.normalizers.size,
         )
 
     def open_conveyor(self, epoch: str, guard: AbstractContextManager[Any] = UNGUARDED) -> Conveyor:

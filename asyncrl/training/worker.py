@@ -28,14 +28,16 @@ class Worker:
         """Act, learn and report until a limit is met, or the master says stop or is gone."""
         task, exploration = str(Task("worker", self._explorer.number)), self._explorer.exploration
         statistics, meter = self._learner.statistics, self._kit.meter
-        reporter = Reporter(store.report, task, exploration, statistics, meter)
+        reporter = Reporter(
+            store.report, task, exploration, statistics, meter, self._explorer.wrappers
+        )
         networks, period = self._kit.networks, self._kit.lineup.first.target_sync_steps
         replica = Replica(store, networks, list(networks.online), period)
-        self._kit.filters.exchange(store)
+        self._kit.normalizers.exchange(store)
         while not budget.holds_workers(replica.status):
             self._iterate(store, replica, budget, reporter)
             reporter.report_if_due()
-        self._kit.filters.exchange(store)
+        self._kit.normalizers.exchange(store)
         reporter.report(resting=True)
 
     def _iterate(
@@ -44,7 +46,7 @@ class Worker:
         status, lap = replica.status, self._kit.meter.lap
         progress = budget.progress(status.steps, status.seconds)
         rollouts, episodes = self._explorer.unroll(status.steps, status.updates, progress)
-        self._kit.filters.exchange_if_due(store)
+        self._kit.normalizers.exchange_if_due(store, rollouts)
         lap("push")
         uncounted = (steps_in(rollouts), len(episodes))
         for group, gradient, rate in self._learner.updates(rollouts, progress):

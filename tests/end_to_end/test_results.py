@@ -172,6 +172,6 @@ def test_one_worker_repeats_bit_for_bit_and_the_environments_have_their_own_seed
         read_checkpoint(shell.folder / f"s/env_seed={x}/saved_model.h5") for x in seeds.split(",")
     )
     assert min(first.history.updates.values()) > 50
-    np.testing.assert_equal((first.arrays, first.filters), (same.arrays, same.filters))
+    np.testing.assert_equal((first.arrays, first.normalizers), (same.arrays, same.normalizers))
     assert first.history.recent_scores == same.history.recent_scores
     assert all(x.history.recent_scores[0] != first.history.recent_scores[0] for x in others)

@@ -12,25 +12,25 @@ from tests.support.commands import ROOT
 from tests.support.in_process import Rig
 
 BAZAAR = f"env={OWN}:Bazaar env.kwargs.actions"
-FILTERED, MEMORY = "env.normalize_observations=true", "network.lstm=true network.lstm_units=3"
+NORMALIZED, MEMORY = "env.normalize_observations=true", "network.lstm=true network.lstm_units=3"
 MOTION = "env.frame_stack=2 network.motion_gain=2"
 CASES = {
-    "a3c": f"{BAZAAR}=unbounded {FILTERED} {MEMORY}",
+    "a3c": f"{BAZAAR}=unbounded {NORMALIZED} {MEMORY}",
     "acer": f"{BAZAAR}=discrete env.kwargs.mask=observation network.noisy=factorised",
     "impala": f"{BAZAAR}=flags env.kwargs.image=true env.frame_size=8 {MOTION}",
     "ppo": f"{BAZAAR}=bounded network.shared=true {MEMORY}",
     "dqn": f"{BAZAAR}=several env.kwargs.mask=info {MEMORY}",
     "apex": "env=CartPole network=tests.support.own_networks:stack",
     "ddpg": f"env={TOYS}:Aim",
-    "td3": f"env={TOYS}:Homing {FILTERED}",
-    "sac": f"{BAZAAR}=bounded {FILTERED}",
+    "td3": f"env={TOYS}:Homing {NORMALIZED}",
+    "sac": f"{BAZAAR}=bounded {NORMALIZED}",
 }
 FORMATS = {"keras": "policy.keras", "saved-model": "policy", "onnx": "policy.onnx"}
 STEPS = 20
 
 
 def save(assignments, path):
-    """With weights and filters that matter, as new ones do not."""
+    """With weights and normalizers that matter, as new ones do not."""
     checkpoint, rng = (
         Rig(f"network.hidden=[6] {assignments}").checkpoint(),
         np.random.default_rng(0),
@@ -38,7 +38,7 @@ def save(assignments, path):
     for roles in checkpoint.arrays.values():
         for x in roles["weights"].values():
             x[...] = rng.normal(0, 1.5 / np.sqrt(x[..., 0].size if x.ndim > 1 else 50), x.shape)
-    for sums in checkpoint.filters.values():
+    for sums in checkpoint.normalizers.values():
         sums.T[...] = [10, 5, 90]
     path.parent.mkdir(exist_ok=True)
     write_checkpoint(path, checkpoint)
@@ -113,7 +113,7 @@ def test_the_note_tells_what_stays_outside(tmp_path):
 
 
 def test_a_policy_that_differs_from_its_agent_is_not_written(tmp_path, monkeypatch):
-    save(f"env={TOYS}:Homing {FILTERED}", tmp_path / "model.h5")
+    save(f"env={TOYS}:Homing {NORMALIZED}", tmp_path / "model.h5")
     monkeypatch.setattr("asyncrl.exporting.plain.MOST_DEVIATIONS", 0.01)
     with pytest.raises(asyncrl.RunError, match="differs from the agent"):
         asyncrl.export(tmp_path / "model.h5", out=tmp_path / "x.keras")

@@ -42,9 +42,9 @@ class SharedRemote(Remote):
         pass
 
 
-def local_store(sizes, targets, optimizer, shards=1, filter_size=0):
+def local_store(sizes, targets, optimizer, shards=1, normalizer_size=0):
     devices = [""] * shards
-    return ParameterStore(SharedRemote(), devices, "test", sizes, targets, optimizer, filter_size)
+    return ParameterStore(SharedRemote(), devices, "test", sizes, targets, optimizer, normalizer_size)
 
 
 def settle(assignments, config=None):
@@ -66,7 +66,7 @@ class Rig:
         self.layout = self.networks.layouts.get(self.algorithm.value_group)
         sizes = {group: layout.size for group, layout in self.networks.layouts.items()}
         optimizer = self.settings.optimizer
-        self.store = local_store(sizes, lineup.targets, optimizer, 1, lineup.filters.size)
+        self.store = local_store(sizes, lineup.targets, optimizer, 1, lineup.normalizers.size)
         self.store.restore(snapshots.initial_state(lineup, self.networks))
 
     def kit(self, networks=None, stream=0):
@@ -134,8 +134,8 @@ class Rig:
     def checkpoint(self, **history):
         state = self.store.snapshot()
         arrays = snapshots.named_arrays(state, self.networks.layouts)
-        filters = self.lineup.filters.split(state.filters)
-        return Checkpoint(self.settings, self.problem.policies, History(**history), arrays, filters)
+        normalizers = self.lineup.normalizers.split(state.normalizers)
+        return Checkpoint(self.settings, self.problem.policies, History(**history), arrays, normalizers)
 
     def save(self, path, **history):
         path.parent.mkdir(parents=True, exist_ok=True)

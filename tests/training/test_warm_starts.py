@@ -27,7 +27,7 @@ def test_weights_and_filters_carry_over_and_nothing_else(donor):
     new = rig.checkpoint()
     for role in ("weights", "target"):
         np.testing.assert_equal(new.named("main", role), donor.named("main", "weights"))
-    np.testing.assert_equal(new.filters, donor.filters)
+    np.testing.assert_equal(new.normalizers, donor.normalizers)
     assert not any(x.any() for x in new.named("main", "second_moment").values())
     assert rig.store.count(0, 0)[:3] == (0, 0, 0)
 

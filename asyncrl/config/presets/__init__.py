@@ -9,7 +9,7 @@ from asyncrl.config.presets.preset import Layer, Trait
 from asyncrl.config.presets.sac import SAC
 from asyncrl.config.presets.td3 import DDPG, TD3
 
-__all__ = ["DEFAULT_ALGORITHM", "PRESETS", "Layer", "Trait"]
+__all__ = ["AUTO", "DEFAULT_ALGORITHM", "PRESETS", "Layer", "Trait"]
 
 PRESETS = {
     "a3c": A3C,
@@ -23,3 +23,5 @@ PRESETS = {
     "sac": SAC,
 }
 DEFAULT_ALGORITHM = "a3c"
+AUTO = "auto"
+"""In place of a name: one of these is chosen once the environment has been measured."""

@@ -28,17 +28,12 @@ A3C = Preset(
             "envs": 64,
             "steps": 1_000_000,
             "best_episodes": 20,
-            "env": {"reward_scale": 0.1},
             "algo": {"entropy_weight": 0.001},
             "optimizer": {"staleness_tolerance": 4.0},
         },
         "continuous": {
             "envs": 32,
             "steps": 2_000_000,
-            "env": {"reward_scale": 0.03},
-            "algo": {"gamma": 0.98},
-            "network": {"activation": "relu"},
-            "optimizer": {"learning_rate": 2e-3},
         },
         "pixels": {
             "envs": 32,

@@ -28,7 +28,6 @@ ACER = Preset(
             "envs": 32,
             "steps": 500_000,
             "best_episodes": 20,
-            "env": {"reward_scale": 0.1},
             "algo": {"entropy_weight": 0.001},
             "replay": {"capacity": 20_000, "batch_size": 256, "ratio": 2.0},
         },

@@ -38,14 +38,12 @@ DQN = Preset(
             "envs": 16,
             "steps": 300_000,
             "best_episodes": 20,
-            "env": {"reward_scale": 0.1, "normalize_observations": True},
             "algo": {"rollout_length": 16, "n_step": 12},
             "network": {"activation": "relu"},
             "optimizer": {"max_grad_norm": 10.0},
         },
         # Each step is used once, so values must travel further in each update, as in the paper.
         "no replay": {
-            "env": {"normalize_observations": False},
             "algo": {"rollout_length": 16, "n_step": 16, "target_sync_steps": 250},
             "network": {"activation": "tanh"},
             "optimizer": {"learning_rate": 4e-3},
@@ -60,7 +58,7 @@ DQN = Preset(
         },
         "memory": {"algo": {"rollout_length": 16, "n_step": 5}, "replay": {"batch_size": 256}},
         # A purely greedy agent may never press FIRE, and then the game never goes on.
-        "atari": {**ATARI, "algo": {"evaluation_epsilon": 0.01}},
+        "atari": {**ATARI, "algo": {**ATARI["algo"], "evaluation_epsilon": 0.01}},
         "noisy": {"algo": {"epsilon_start": 0.0, "epsilon_end": 0.0, "epsilon_spread": 0.0}},
     },
 )
@@ -78,7 +76,6 @@ APEX = replace(
     layers={
         "vector": {
             **DQN.layers["vector"],
-            "env": {"reward_scale": 0.1},
             "algo": {"rollout_length": 16, "n_step": 5, **_LADDER},
             "replay": {"actor_priorities": True},
         },

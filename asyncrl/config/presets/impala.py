@@ -28,16 +28,11 @@ IMPALA = Preset(
             "envs": 32,
             "steps": 1_000_000,
             "best_episodes": 20,
-            "env": {"reward_scale": 0.1},
             "algo": {"entropy_weight": 0.001},
             "replay": {"capacity": 10_000, "batch_size": 256, "ratio": 1.0},
         },
         "continuous": {
             "steps": 2_000_000,
-            "env": {"reward_scale": 0.03},
-            "algo": {"gamma": 0.98},
-            "network": {"activation": "relu"},
-            "optimizer": {"learning_rate": 2e-3},
         },
         "pixels": {
             "envs": 16,

@@ -11,7 +11,6 @@ Layer = dict[str, Any]
 
 Trait = Literal[
     "vector",
-    "few features",
     "pixels",
     "atari",
     "discrete",
@@ -50,7 +49,16 @@ class Preset:
 
 
 ANY_ACTIONS: tuple[Trait, ...] = ("discrete", "branched", "continuous", "unbounded")
-ATARI: Layer = {"env": {"clip_rewards": True}, "resources": {"bfloat16": True}}
+COMMON: Layer = {
+    "env": {"normalize_observations": True, "normalize_rewards": True},
+    "algo": {"correlated_noise": True},
+}
+"""It lies under every preset."""
+ATARI: Layer = {
+    "env": {"clip_rewards": True, "normalize_observations": False, "normalize_rewards": False},
+    "algo": {"correlated_noise": False},
+    "resources": {"bfloat16": True},
+}
 NO_ENTROPY_BONUS: Layer = {"algo": {"entropy_weight": 0.0}}
 """With NoisyNet, whose noise takes its place (Fortunato et al. 2018, section 3.1)."""
 SHARED_CNN: Layer = {"name": "small-cnn", "activation": "relu", "shared": True}

@@ -7,7 +7,7 @@ from asyncrl.config.settings import Real, setting
 
 
 class SACSettings(CriticSettings):
-    temperature: Real = setting(0.2, "α, the weight of the entropy; if learned, its start", gt=0)
+    temperature: Real = setting(0.01, "α, the weight of the entropy; if learned, its start", gt=0)
     learn_temperature: bool = setting(True, "adjust it so that the entropy meets its target")
     target_entropy: Real = setting(-1.0, "for each dimension of the action", lt=0.69)
 

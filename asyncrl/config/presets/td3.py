@@ -46,18 +46,12 @@ class DDPGSettings(TD3Settings):
 LAYERS: dict[Trait, Layer] = {
     "continuous": {
         "envs": 8,
-        "steps": 1_000_000,
+        "steps": 300_000,
         "best_episodes": 10,
         "algo": {"rollout_length": 8, "n_step": 1},
         "network": {"activation": "relu", "hidden": [256, 256]},
         "optimizer": {"beta1": 0.9, "epsilon": 1e-8, "final_fraction": 0.3, "max_grad_norm": None},
         "replay": {"capacity": 1_000_000, "warmup": 5000, "prefill": "random", "ratio": 128.0},
-    },
-    "few features": {
-        "steps": 100_000,
-        "algo": {"gamma": 0.98, "n_step": 3},
-        "network": {"hidden": [64, 64]},
-        "replay": {"warmup": 2000, "ratio": 64.0},
     },
     "pixels": {
         "algo": {"n_step": 3},

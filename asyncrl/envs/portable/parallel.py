@@ -8,6 +8,7 @@ from asyncrl.envs.portable.recipe import Recipe
 from asyncrl.envs.portable.scene import Scene, Turn
 from asyncrl.envs.portable.simulation import MASK, About, draw, frame_rate
 from asyncrl.envs.portable.space_codec import encode
+from asyncrl.envs.portable.wrapper_state import WrapperState
 from asyncrl.errors import InputError, broken
 
 
@@ -16,6 +17,7 @@ class ParallelScene(Scene):
         super().__init__(recipe)
         self._env = env
         self._origin = origin
+        self.wrappers = WrapperState(env)
         agents = list(getattr(env, "possible_agents", ()))
         self._agents = {str(agent): agent for agent in agents}
         if not agents or "" in self._agents or len(self._agents) < len(agents):

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 from asyncrl.envs.portable.seeding import globals_preserved
+from asyncrl.envs.portable.wrapper_state import WrapperState
 
 MASK = "action_mask"
 """The key of an observation or an `info` that says which actions are legal."""
@@ -26,6 +27,14 @@ class About(NamedTuple):
 
 class Simulation(ABC):
     """With one agent, `reset` and `step` are Gymnasium's. With several, see `Scene`."""
+
+    wrappers = WrapperState(None)
+
+    def wrapper_state(self) -> dict[str, Any]:
+        return self.wrappers.read()
+
+    def restore_wrappers(self, state: dict[str, Any]) -> None:
+        self.wrappers.restore(state)
 
     @abstractmethod
     def about(self) -> About: ...

@@ -8,6 +8,7 @@ from typing import Any
 from asyncrl.envs.portable.recipe import Recipe
 from asyncrl.envs.portable.simulation import About, Simulation, draw, frame_rate
 from asyncrl.envs.portable.space_codec import encode
+from asyncrl.envs.portable.wrapper_state import WrapperState, layers_of, own
 
 
 class Solo(Simulation):
@@ -15,6 +16,7 @@ class Solo(Simulation):
         self._env = env
         self._recipe = recipe
         self._origin = origin
+        self.wrappers = WrapperState(env)
         self._steps = 0
         if recipe.action_repeat == 1 and recipe.step_limit is None:
             self.step = env.step  # type: ignore[method-assign]
@@ -22,7 +24,7 @@ class Solo(Simulation):
     def about(self) -> About:
         env, recipe = self._env, self._recipe
         spaces = [encode(env.observation_space, "observation"), encode(env.action_space, "action")]
-        limits = [_own(layer, "_max_episode_steps") for layer in self._layers()]
+        limits = [own(layer).get("_max_episode_steps") for layer in layers_of(env)]
         known = [math.ceil(x / recipe.action_repeat) for x in limits if isinstance(x, int)]
         limit = recipe.step_limit or min(known, default=None)
         rate = frame_rate(env, recipe.action_repeat)
@@ -53,19 +55,7 @@ class Solo(Simulation):
         )
 
     def render(self) -> Any:
-        return draw(self._env, self._layers()[-1])
+        return draw(self._env, layers_of(self._env)[-1])
 
     def close(self) -> None:
         self._env.close()
-
-    def _layers(self) -> list[Any]:
-        """From the outermost wrapper inwards."""
-        layers = [self._env]
-        while hasattr(_own(layers[-1], "env"), "action_space"):
-            layers.append(layers[-1].env)
-        return layers
-
-
-def _own(layer: Any, name: str) -> Any:
-    """An attribute, but not one that a wrapper fetches from what it wraps."""
-    return getattr(layer, "__dict__", {}).get(name)

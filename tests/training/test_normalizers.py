@@ -10,7 +10,7 @@ from asyncrl.runs.checkpoint import read_checkpoint
 from tests.support.in_process import TOYS, Rig
 from tests.support.trajectories import column, trajectory
 
-FILTERED = "env.normalize_observations=true env.normalize_rewards=true network.hidden=[]"
+NORMALIZED = "env.normalize_observations=true env.normalize_rewards=true network.hidden=[]"
 
 
 def steps(seen, rewards, **flags):
@@ -19,15 +19,15 @@ def steps(seen, rewards, **flags):
 
 
 def test_each_workers_values_count_once_for_all():
-    rig = Rig(f"env={TOYS}:Counter {FILTERED} algo.gamma=0.5")
-    first, second = rig.kit().filters, rig.kit().filters
+    rig = Rig(f"env={TOYS}:Counter {NORMALIZED} algo.gamma=0.5")
+    first, second = rig.kit().normalizers, rig.kit().normalizers
     first.observe(SOLE, steps([2, 4, 4], [4, 2, 2], terminated=column(0, 1, 0)))
     first.observe(SOLE, steps([4, 5], [3, 3]))
     second.observe(SOLE, steps([5, 7, 9, 999], [5, 4.5, 5.5, 999], valid=column(1, 1, 1, 0)))
-    for filters in (first, second, first):
-        filters.exchange(rig.store)
+    for normalizers in (first, second, first):
+        normalizers.exchange(rig.store)
     # The returns are 4, 4, 2, 4, 5 and 5, 7, 9: as the observations, a mean of 5 and a σ of 2.
-    for sums in rig.checkpoint().filters.values():
+    for sums in rig.checkpoint().normalizers.values():
         assert np.ravel(mean_and_std(sums)) == pytest.approx([5, 2])
     assert [x.reward_factor(SOLE) for x in (first, second)] == pytest.approx([0.5, 0.5])
     rig.set_weights({"value/kernel": 1})
@@ -36,27 +36,27 @@ def test_each_workers_values_count_once_for_all():
 
 
 def test_a_rare_reward_is_not_made_huge():
-    rig = Rig(f"env={TOYS}:Counter {FILTERED}")
-    filters = rig.kit().filters
-    filters.observe(SOLE, steps([0] * 10_000, [0] * 9999 + [2]))
-    filters.exchange(rig.store)
-    assert filters.reward_factor(SOLE) == pytest.approx(5)
+    rig = Rig(f"env={TOYS}:Counter {NORMALIZED}")
+    normalizers = rig.kit().normalizers
+    normalizers.observe(SOLE, steps([0] * 10_000, [0] * 9999 + [2]))
+    normalizers.exchange(rig.store)
+    assert normalizers.reward_factor(SOLE) == pytest.approx(5)
 
 
 @pytest.mark.parametrize("algo", ["a3c", "impala", "dqn replay.warmup=0"])
 def test_a_run_counts_every_step_and_reports_raw_scores(algo):
-    rig = Rig(f"env={TOYS}:Counter {FILTERED} algo={algo} algo.rollout_length=5 steps=2400")
+    rig = Rig(f"env={TOYS}:Counter {NORMALIZED} algo={algo} algo.rollout_length=5 steps=2400")
     scores = {episode[1] for report in rig.train() for episode in report["episodes"]}
-    sums = rig.checkpoint().filters["default/observation0"]
+    sums = rig.checkpoint().normalizers["default/observation0"]
     assert (sums.ravel() / 480).tolist() == [5, 150, 10_750]
     assert scores == {5}
 
 
 def test_an_agent_keeps_the_saved_statistics(tmp_path):
-    rig = Rig(f"env={TOYS}:SmoothCounter {FILTERED}")
-    rig.store.add_to_filters(np.array([2.0, 20, 232, 0, 0, 0]))  # Of 6 and 14.
+    rig = Rig(f"env={TOYS}:SmoothCounter {NORMALIZED}")
+    rig.store.merge_moments(np.array([2.0, 20, 232, 0, 0, 0]))  # Of 6 and 14.
     rig.set_weights({"mean/kernel": 1})
     path = rig.save(tmp_path / "model.h5")
-    np.testing.assert_equal(read_checkpoint(path).filters, rig.checkpoint().filters)
+    np.testing.assert_equal(read_checkpoint(path).normalizers, rig.checkpoint().normalizers)
     agent = asyncrl.load(path)
     assert [agent.act([12.0])[0] for _ in range(50)] == pytest.approx([0.462117] * 50)

@@ -1,0 +1,60 @@
+"""`--algo auto`: the method that suits a problem's spaces and the cost of its steps."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from asyncrl.config import resolve
+from asyncrl.config.layers import merge
+from asyncrl.config.presets import PRESETS, Layer, Trait
+from asyncrl.errors import InputError
+
+_COSTLY_SECONDS = {False: 0.5e-3, True: 5e-3}
+"""Of a step, divided by the number of workers; without images and with them.
+
+A replay needs about a tenth of PPO's steps, but ten times this much work on each of them.
+"""
+_FOR_CHEAP_STEPS = ("ppo",)
+_FOR_COSTLY_STEPS = ("sac", "dqn")
+_FEW_STEPS: Layer = {"envs_per_worker": 1, "replay": {"warmup": 1000}}
+"""A worker steps its environments in turn, so more copies would only delay each episode's end."""
+_MORE_REPLAY: dict[str, Layer] = {"dqn": {"replay": {"ratio": 32.0}}}
+
+
+class Choice(NamedTuple):
+    name: str
+    defaults: Layer
+    """What suits the problem better than that algorithm's preset."""
+    reason: str
+
+
+def choose(given: Layer, traits: Collection[Trait], step_seconds: float | None) -> Choice:
+    """The first in the order of preference that goes with everything that the user has `given`."""
+    general = resolve.check(without_algorithm(given))
+    is_costly, cost = False, "the cost of a step could not be measured"
+    if step_seconds is not None:
+        workers = resolve.workers_of(without_algorithm(given))
+        is_costly = step_seconds / workers > _COSTLY_SECONDS["pixels" in traits]
+        cost = f"a step takes {step_seconds * 1000:,.{2 if step_seconds < 0.01 else 0}f} ms"
+        cost += f", which is {'costly' if is_costly else 'cheap'}"
+    preferred = _FOR_COSTLY_STEPS if is_costly else _FOR_CHEAP_STEPS
+    refusals = {}
+    for name in dict.fromkeys([*preferred, *_FOR_CHEAP_STEPS, *_FOR_COSTLY_STEPS, *PRESETS]):
+        try:
+            resolve.resolve(merge(given, {"algo": {"name": name}}), traits)
+        except InputError as error:
+            refusals[name] = error
+            continue
+        if name not in preferred:
+            why = f"these spaces and settings rule out {' and '.join(preferred)}"
+            return Choice(name, {}, f"{cost}, but {why}")
+        if is_costly:
+            defaults = merge(_FEW_STEPS, _MORE_REPLAY.get(name, {}))
+            defaults |= {} if general.repeatable else {"topology": "central"}
+            return Choice(name, defaults, f"{cost}, so a replay should use each step many times")
+        return Choice(name, {}, f"{cost}, so it pays to learn from many new steps")
+    raise refusals[_FOR_CHEAP_STEPS[0]]
+
+
+def without_algorithm(given: Layer) -> Layer:
+    """The settings that can be checked before an algorithm has been chosen."""
+    return {key: x for key, x in given.items() if key not in ("algo", "replay", "topology")}

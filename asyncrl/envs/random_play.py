@@ -1,0 +1,56 @@
+"""A moment of random play: the score to beat, and what a step costs."""
+
+import time
+from contextlib import closing
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+
+from asyncrl.config.settings import EnvSettings
+from asyncrl.envs.factory import Context, make_batch
+from asyncrl.envs.portable.simulation import MASK
+from asyncrl.envs.scoring import ScoreKeeper
+from asyncrl.envs.spaces import Observations, Spaces
+
+_SECONDS = 0.5
+_MOST_EPISODES = 100
+
+
+class RandomPlay(NamedTuple):
+    scores: list[float]
+    """Of the episodes that ended in that time."""
+    step_seconds: float
+
+
+def play_randomly(settings: EnvSettings, context: Context) -> RandomPlay:
+    rng, scores, durations = np.random.default_rng(0), list[float](), list[float]()
+    with closing(make_batch(settings, 1, context=context)) as envs:
+        seen = envs.reset([0])
+        keepers = {name: ScoreKeeper(x.width, name) for name, x in envs.policies.items()}
+        deadline = np.inf
+        while len(scores) < _MOST_EPISODES and time.perf_counter() < deadline:
+            actions = {name: _random(x, seen[name], rng) for name, x in envs.policies.items()}
+            began = time.perf_counter()
+            steps = envs.step(actions)
+            durations.append(time.perf_counter() - began)
+            deadline = min(deadline, time.perf_counter() + _SECONDS)
+            for name, step in steps.items():
+                rows = (step.rewards, step.valid, step.terminated | step.truncated)
+                rewards, valid, ended = (x[None] for x in rows)
+                scores += [x.score for x in keepers[name].record(rewards, valid, ended, [None])]
+                seen[name] = step.observations
+    # The first step may load or compile something.
+    return RandomPlay(scores, fmean(durations[1:] or durations))
+
+
+def _random(spaces: Spaces, seen: Observations, rng: np.random.Generator) -> np.ndarray:
+    draws = rng.random((spaces.width, spaces.action_size))
+    if spaces.continuous:
+        return 2 * draws - 1
+    if MASK in seen:
+        draws += seen[MASK][:, -1] if spaces.depth > 1 else seen[MASK]
+    if not spaces.branched:
+        return draws.argmax(axis=1)
+    choices = np.split(draws, np.cumsum(spaces.branches)[:-1], axis=1)
+    return np.stack([options.argmax(axis=1) for options in choices], axis=1)
