@@ -10,7 +10,7 @@ def amounts(low, high, count=1):
 
 
 class Battery(gymnasium.Env):
-    """Buy and sell electricity by the hour for a week. In kWh, dollars for each MWh, and dollars."""
+    """Trade electricity by the hour for a week. In kWh, dollars for each MWh, and dollars."""
 
     CAPACITY, POWER = 4000.0, 1000.0
     DAILY_BUMPS = ((3, -40, 8), (8, 45, 5), (13, -50, 8), (19, 110, 6))  # Hour, height and width.
@@ -42,7 +42,11 @@ class Battery(gymnasium.Env):
         self.noise = 0.8 * self.noise + self.np_random.normal(0, 12)
         bumps = (top * np.exp(-((hour - at) ** 2) / width) for at, top, width in self.DAILY_BUMPS)
         self.price = 90 + sum(bumps) + self.noise
-        return {"charge": np.float32([self.charge]), "price": np.float32([self.price]), "hour": hour}
+        return {
+            "charge": np.float32([self.charge]),
+            "price": np.float32([self.price]),
+            "hour": hour,
+        }
 
 
 class Inventory(gymnasium.Env):

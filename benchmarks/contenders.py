@@ -16,7 +16,13 @@ from harness import metrics, train_command
 PEERS = Path(__file__).resolve().parent / "peers"
 TORCH = "torch==2.13.0"
 PACKAGES = {
-    "sb3": [TORCH, "stable-baselines3==2.9.*", "ale-py", "opencv-python-headless", "gymnasium[box2d]"],
+    "sb3": [
+        TORCH,
+        "stable-baselines3==2.9.*",
+        "ale-py",
+        "opencv-python-headless",
+        "gymnasium[box2d]",
+    ],
     "rllib": [TORCH, "ray[rllib]==2.61.*"],
     "sample_factory": [
         TORCH,

@@ -133,7 +133,8 @@ WORKS = {
     "ppo-cartpole": Work(
         "PPO, CartPole",
         "CartPole",
-        "--algo ppo --set algo.rollout_length=64 --set algo.epochs=4 --set algo.minibatches=4",
+        "--algo ppo --set algo.rollout_length=64 --set algo.batch_size=1024 --set algo.epochs=4 "
+        "--set algo.minibatches=4",
         [sb3("PPO", "CartPole-v1", 32, {"n_steps": 64, "n_epochs": 4, "batch_size": 256}, 2)],
     ),
     "dqn-cartpole": Work(
@@ -143,7 +144,8 @@ WORKS = {
     "sac-pendulum": Work(
         "SAC, Pendulum",
         "Pendulum",
-        "--algo sac --set replay.batch_size=128 --set replay.ratio=64",
+        "--algo sac --set network.hidden=[64,64] --set algo.n_step=3 --set replay.warmup=2000 "
+        "--set replay.batch_size=128 --set replay.ratio=64",
         [
             sb3(
                 "SAC",

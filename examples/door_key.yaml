@@ -2,9 +2,6 @@
 env:
   name: minigrid:MiniGrid-DoorKey-5x5-v0
   wrappers: [minigrid.wrappers:ImgObsWrapper]  # It drops the mission, which is text.
-  reward_scale: 1
-algo:
-  name: ppo
-  gamma: 0.98
+algo: ppo
 steps: 150k
 stop_at_return: 0.9

@@ -1,7 +1,6 @@
 env:
   name: CartPole
   wrappers: [hidden_velocity:PositionsOnly]
-  normalize_observations: true
 algo:
   name: ppo
   rollout_length: 32

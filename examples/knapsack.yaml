@@ -1,6 +1,3 @@
-env:
-  name: knapsack:Knapsack
-  reward_scale: 1
+env: knapsack:Knapsack
 algo: ppo
-optimizer.learning_rate: 1e-3
 steps: 100k

@@ -1,7 +1,5 @@
 # Name the suit of a card that was shown some steps ago. Needs: pip install popgym
-env:
-  name: popgym:popgym-RepeatPreviousEasy-v0
-  normalize_rewards: true
+env: popgym:popgym-RepeatPreviousEasy-v0
 algo:
   name: ppo
   gamma: 0.5

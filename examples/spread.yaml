@@ -4,6 +4,5 @@ env: mpe2.simple_spread_v4:parallel_env
 algo:
   name: ppo
   gamma: 0.9
-optimizer.learning_rate: 1e-3
 best_episodes: 100
 steps: 300k

@@ -4,7 +4,6 @@ env:
   kwargs:
     size: 6
   max_episode_steps: 50
-  reward_scale: 1
 algo:
   name: dqn
   gamma: 0.9

@@ -1,8 +1,9 @@
 """A moment of random play: the score to beat, and what a step costs."""
 
 import time
+from collections import defaultdict
 from contextlib import closing
-from statistics import fmean
+from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,8 @@ class RandomPlay(NamedTuple):
 
 
 def play_randomly(settings: EnvSettings, context: Context) -> RandomPlay:
-    rng, scores, durations = np.random.default_rng(0), list[float](), list[float]()
+    rng, scores = np.random.default_rng(0), list[float]()
+    durations: dict[bool, list[float]] = defaultdict(list)  # By whether there was a reset too.
     with closing(make_batch(settings, 1, context=context)) as envs:
         seen = envs.reset([0])
         keepers = {name: ScoreKeeper(x.width, name) for name, x in envs.policies.items()}
@@ -33,15 +35,16 @@ def play_randomly(settings: EnvSettings, context: Context) -> RandomPlay:
             actions = {name: _random(x, seen[name], rng) for name, x in envs.policies.items()}
             began = time.perf_counter()
             steps = envs.step(actions)
-            durations.append(time.perf_counter() - began)
+            durations[envs.is_over(steps)].append(time.perf_counter() - began)
             deadline = min(deadline, time.perf_counter() + _SECONDS)
             for name, step in steps.items():
                 rows = (step.rewards, step.valid, step.terminated | step.truncated)
                 rewards, valid, ended = (x[None] for x in rows)
                 scores += [x.score for x in keepers[name].record(rewards, valid, ended, [None])]
                 seen[name] = step.observations
-    # The first step may load or compile something.
-    return RandomPlay(scores, fmean(durations[1:] or durations))
+    # Medians leave out a first step that compiles something, and the pauses of a busy machine.
+    seconds = sum(len(alike) * median_low(alike) for alike in durations.values())
+    return RandomPlay(scores, seconds / sum(map(len, durations.values())))
 
 
 def _random(spaces: Spaces, seen: Observations, rng: np.random.Generator) -> np.ndarray:

@@ -10,11 +10,12 @@ from asyncrl.config.units import format_score
 from asyncrl.envs.policies import Policies, agents_in
 from asyncrl.rl.moments import FEWEST_SCORES, is_clearly_better
 from asyncrl.runs.metrics import Row
+from asyncrl.training.scoreboard import WINDOW
 
 _FEWEST_EPISODES = 10
 _FIRST_EPISODES = 20
-_EARLY_SECONDS, _EARLY_PROGRESS, _LONG_SECONDS = 10.0, 1 / 3, 1800.0
-"""A run is judged once it is past both of the first two, or past the third."""
+_EARLY_SECONDS, _EARLY_PROGRESS, _LONG_SECONDS = 10.0, 0.5, 1800.0
+"""A run is first judged once it is past both of the first two, or past the third."""
 _EARLIER = 0.75
 """The share of the steps after which scores are compared with the latest, to see if they rise."""
 _STEPS_BETWEEN_SAMPLES = 1.02
@@ -64,16 +65,13 @@ class Diagnosis:
 
     def early_warning(self, progress: float) -> str | None:
         """At most one. A score that is rising gets none."""
-        seconds = self._row["time"]
-        is_due = seconds > _LONG_SECONDS or (
-            seconds > _EARLY_SECONDS and progress > _EARLY_PROGRESS
-        )
-        if self._has_judged_early or not is_due or not self._row["updates"]:
-            return None
-        steps_of_each = self._row["step"] / (
-            self._settings.workers * self._settings.envs_per_worker
-        )
-        if not self._scores and steps_of_each < _LONGEST_USUAL_EPISODE:
+        row, settings = self._row, self._settings
+        steps_of_each = row["step"] / (settings.workers * settings.envs_per_worker)
+        # A few scores would mostly be from before the first updates.
+        has_evidence = row["episodes"] >= WINDOW or steps_of_each > _LONGEST_USUAL_EPISODE
+        is_halfway = row["time"] > _EARLY_SECONDS and progress > _EARLY_PROGRESS and has_evidence
+        is_due = row["updates"] and (is_halfway or row["time"] > _LONG_SECONDS)
+        if self._has_judged_early or not is_due:
             return None
         warning = None if self._is_rising() else self.final_warning()
         self._has_judged_early = warning is not None

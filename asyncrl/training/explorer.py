@@ -77,7 +77,7 @@ class Explorer:
         transitions = n_step_transitions(trajectory, algorithm.n_step, algorithm.algo.gamma)
         priorities = self._errors[policy](transitions.scaled(rollout.reward_factor))["priorities"]
         if not np.isfinite(priorities).all():
-            raise RunError("a priority is NaN or infinite. Lower env.reward_scale.")
+            raise RunError("a priority is NaN or infinite. Lower optimizer.learning_rate.")
         return priorities
 
     def _build_errors(self, policy: str, transitions: Transitions) -> dict[str, Tensor]:

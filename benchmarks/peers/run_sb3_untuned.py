@@ -35,7 +35,9 @@ def main():
     job = json.loads(sys.argv[1])
     torch.set_num_threads(1)  # Its small networks are slower on two.
     envs = VecNormalize(make_vec_env(lambda: make(job["env"]), seed=job["seed"]))
-    model = getattr(stable_baselines3, job["algo"])("MlpPolicy", envs, device="cpu", seed=job["seed"])
+    model = getattr(stable_baselines3, job["algo"])(
+        "MlpPolicy", envs, device="cpu", seed=job["seed"]
+    )
     model.learn(10**12, Deadline(job["seconds"]))
     envs.training = envs.norm_reward = False
     score, _ = evaluate_policy(model, envs, job["episodes"])

@@ -8,9 +8,9 @@ import pytest
 from asyncrl.backend.framework import tf
 from asyncrl.rl.distributions import squashed_sample
 from asyncrl.rl.trajectory import Transitions
-from tests.support.in_process import TOYS, Rig
+from tests.support.in_process import RAW, TOYS, Rig
 
-LINEAR = f"env={TOYS}:SmoothCounter network.hidden=[]"
+LINEAR = f"env={TOYS}:SmoothCounter {RAW} network.hidden=[]"
 ACTION = [[0], [1]]
 """A critic's kernel that makes its value the action."""
 

@@ -21,7 +21,6 @@ ACTIONS = {
 FEATURES = {
     "nested observations, images, frame stacks": "env.kwargs.image=true env.frame_stack=2",
     "several agents": f"env={OWN}:Crowd",
-    "filters": "env.normalize_observations=true env.normalize_rewards=true",
     "`--lstm`": "network.lstm=true network.lstm_units=3",
     "your network": f"network={NETWORK}",
     "your critic's network": f"network.critic={NETWORK}",
@@ -50,7 +49,8 @@ def brief(algo, actions, *features):
         "envs_per_worker=2 algo.rollout_length=3 replay.warmup=0 replay.ratio=1 "
         "replay.batch_size=6 replay.capacity=200"
     )
-    return " ".join([words, *["algo.burn_in=1"] * (algo == "dqn"), *features])
+    own = {"dqn": "algo.burn_in=1", "ppo": "algo.batch_size=12 algo.epochs=2"}.get(algo, "")
+    return " ".join([words, own, *features])
 
 
 @pytest.mark.parametrize(("algo", "actions"), [(a, x) for a in KINDS for x in KINDS[a]])

@@ -41,13 +41,13 @@ OFF_POLICY = "steps=8k replay.warmup=500 replay.ratio=16 replay.batch_size=64"
     [
         "a3c algo.rollout_length=4 steps=60k",
         "impala algo.rollout_length=4 steps=60k",
-        "ppo algo.rollout_length=16 steps=40k",
+        "ppo algo.rollout_length=16 algo.batch_size=512 algo.epochs=4 steps=40k",
         f"sac {OFF_POLICY} algo.temperature=0.02",
         f"td3 {OFF_POLICY} replay=prioritized replay.actor_priorities=true",
     ],
 )
 def test_a_continuous_policy_finds_three_targets_within_their_own_bounds(algo):
-    rig = Rig(f"env={TOYS}:Aim env.reward_scale=1 algo={algo}")
+    rig = Rig(f"env={TOYS}:Aim algo={algo}")
     rig.train()
     outputs = rig.outputs({"observation": np.array([8])}, group=rig.algorithm.policy_group)
     mean = outputs["mean"] if "mean" in outputs else np.tanh(outputs["unsquashed_mean"])

@@ -7,10 +7,10 @@ import pytest
 
 from asyncrl.errors import RunError
 from asyncrl.rl.trajectory import Transitions
-from tests.support.in_process import TOYS, Rig
+from tests.support.in_process import RAW, TOYS, Rig
 from tests.support.trajectories import column, trajectory
 
-LINEAR = "network.hidden=[] env.reward_scale=1 algo.gamma=0.9 optimizer.max_grad_norm=null"
+LINEAR = f"network.hidden=[] {RAW} algo.gamma=0.9 optimizer.max_grad_norm=null"
 COUNTER = f"env={TOYS}:Counter {LINEAR}"
 
 

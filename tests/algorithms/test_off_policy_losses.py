@@ -5,12 +5,12 @@ import math
 import numpy as np
 import pytest
 
-from tests.support.in_process import TOYS, Rig
+from tests.support.in_process import RAW, TOYS, Rig
 from tests.support.trajectories import column, trajectory
 
 LINEAR = (
     f"env={TOYS}:Counter network.hidden=[] optimizer.max_grad_norm=null algo.entropy_weight=0 "
-    "replay=none"
+    f"replay=none {RAW}"
 )
 
 

@@ -18,7 +18,7 @@ CASES = {  # The settings, and weights that make the value equal to the observat
     "a3c": ("", VALUE),
     "impala": ("", VALUE),
     "impala replay=prioritized": (f"{REPLAY} replay.ratio=20", VALUE),
-    "ppo": ("", VALUE),
+    "ppo": ("algo.batch_size=6", VALUE),
     "acer": (f"{REPLAY} replay.ratio=20", {"q/kernel": 1}),
     "dqn": (f"{REPLAY} algo.dueling=false", {"q/kernel": 1}),
     "dqn replay=none": ("algo.dueling=false", {"q/kernel": 1}),

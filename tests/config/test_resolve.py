@@ -16,7 +16,21 @@ def test_later_layers_win_key_by_key():
     file = to_layer({"algo": {"gamma": 0.5, "gae_lambda": 0.1}, "env": "E", "replay": None})
     result = resolve.resolve(merge(file, parse_assignment("algo.gamma=0.25")), VECTOR)
     assert (result.algo.gamma, result.algo.gae_lambda) == (0.25, 0.1)
-    assert result.env.reward_scale == 0.1  # The preset's, in a section that the file also has.
+    assert result.env.normalize_rewards  # The preset's, in a section that the file also has.
+
+
+@pytest.mark.parametrize(
+    ("assignments", "observations", "rewards"),
+    [
+        ("", True, True),
+        ("env.reward_scale=1", True, False),
+        ("env.reward_scale=2 env.normalize_rewards=true", True, True),
+        ("network.scale_observations=false", False, True),
+    ],
+)
+def test_a_scale_that_is_given_is_not_undone_by_a_normalizer(assignments, observations, rewards):
+    env = settings(assignments).env
+    assert (env.normalize_observations, env.normalize_rewards) == (observations, rewards)
 
 
 @pytest.mark.parametrize(

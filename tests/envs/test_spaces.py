@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Text, Tuple
 
+from asyncrl.config.settings import EnvSettings
 from asyncrl.envs.intake import Intake, Misfit
 from asyncrl.envs.parts import Part
 from asyncrl.envs.policies import SOLE
@@ -31,10 +32,10 @@ def test_discrete_actions_keep_their_offset_and_shape():
     assert (flags.tolist(), flags.dtype) == ([[[0, 1]]], np.int8)
 
 
-def test_each_bounded_dimension_is_scaled_and_the_rest_only_clipped():
+def test_each_dimension_is_scaled_by_the_bounds_that_it_has():
     box = Box(np.float32([10, -np.inf, 0, -BIG]), np.float32([20, np.inf, np.inf, BIG]))
-    actions = to_env(box, [[0.5, 7, -2, 3], [-9, -7, 2, -3]])
-    assert actions.tolist() == [[17.5, 7, 0, 3], [10, -7, 2, -3]]
+    actions = to_env(box, [[0.5, 1, 0, 2], [-9, -1, 2, 0]])
+    np.testing.assert_allclose(actions, [[17.5, 1.1752, 1, 3.6269], [10, -1.1752, 7.389, 0]], 1e-4)
     assert actions.dtype == np.float32
     assert to_env(Box(0, 4e6, (1,)), [[0.5]]).tolist() == [[3e6]]
 
@@ -130,7 +131,7 @@ def test_unsupported_spaces_are_named(spaces, message):
 def test_spaces_survive_strict_json(space):
     policies = {SOLE: Spaces(space, Discrete(2))}
     text = json.dumps(policies_to_json(policies), allow_nan=False)
-    assert policies_from_json(json.loads(text)) == policies
+    assert policies_from_json(json.loads(text), EnvSettings(name="E")) == policies
     assert len(text) < 500
 
 

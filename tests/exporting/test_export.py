@@ -4,26 +4,27 @@ import numpy as np
 import pytest
 
 import asyncrl
+from asyncrl.envs.policies import SOLE
 from asyncrl.envs.portable.simulation import MASK
-from asyncrl.exporting.standalone import input_names
+from asyncrl.exporting.standalone import input_names, input_types
 from asyncrl.runs.checkpoint import write_checkpoint
 from tests.support.acting import OWN, TOYS
 from tests.support.commands import ROOT
 from tests.support.in_process import Rig
 
 BAZAAR = f"env={OWN}:Bazaar env.kwargs.actions"
-NORMALIZED, MEMORY = "env.normalize_observations=true", "network.lstm=true network.lstm_units=3"
+SCALED, MEMORY = "env.normalize_observations=false", "network.lstm=true network.lstm_units=3"
 MOTION = "env.frame_stack=2 network.motion_gain=2"
 CASES = {
-    "a3c": f"{BAZAAR}=unbounded {NORMALIZED} {MEMORY}",
+    "a3c": f"{BAZAAR}=unbounded {MEMORY}",
     "acer": f"{BAZAAR}=discrete env.kwargs.mask=observation network.noisy=factorised",
-    "impala": f"{BAZAAR}=flags env.kwargs.image=true env.frame_size=8 {MOTION}",
-    "ppo": f"{BAZAAR}=bounded network.shared=true {MEMORY}",
+    "impala": f"{BAZAAR}=flags env.kwargs.image=true env.images=pictures env.frame_size=8 {MOTION}",
+    "ppo": f"{BAZAAR}=bounded env.kwargs.image=true network.shared=true {MEMORY}",
     "dqn": f"{BAZAAR}=several env.kwargs.mask=info {MEMORY}",
     "apex": "env=CartPole network=tests.support.own_networks:stack",
     "ddpg": f"env={TOYS}:Aim",
-    "td3": f"env={TOYS}:Homing {NORMALIZED}",
-    "sac": f"{BAZAAR}=bounded {NORMALIZED}",
+    "td3": f"env={TOYS}:Homing {SCALED}",
+    "sac": f"{BAZAAR}=bounded env.kwargs.image=true network=mlp {SCALED}",
 }
 FORMATS = {"keras": "policy.keras", "saved-model": "policy", "onnx": "policy.onnx"}
 STEPS = 20
@@ -38,14 +39,14 @@ def save(assignments, path):
     for roles in checkpoint.arrays.values():
         for x in roles["weights"].values():
             x[...] = rng.normal(0, 1.5 / np.sqrt(x[..., 0].size if x.ndim > 1 else 50), x.shape)
-    for sums in checkpoint.normalizers.values():
-        sums.T[...] = [10, 5, 90]
+    for moments in checkpoint.normalizers.values():
+        moments[...] = [10, 128, 5000] if moments.ndim == 4 else [10, 0.5, 8.75]
     path.parent.mkdir(exist_ok=True)
     write_checkpoint(path, checkpoint)
     return checkpoint
 
 
-def play(path, spaces):
+def play(path, spaces, types):
     """The agent's actions on random observations, and those as an exported policy takes them."""
     agent, rng = (
         asyncrl.load(path, policy="greedy", epsilon=0, trust=True),
@@ -60,7 +61,7 @@ def play(path, spaces):
             observation[MASK] = mask
         actions.append(agent.act(observation, action_mask=mask if spaces.mask == "info" else None))
         for name, part in spaces.parts.items():
-            seen[name].append(part.dtype(part.pick(observation)))
+            seen[name].append(np.asarray(part.pick(observation), types[name]))
     rows = np.arange(STEPS)
     rows = np.stack([(rows - 1).clip(0), rows], 1) if spaces.depth == 2 else rows
     return actions, {name: np.array(seen[part])[rows] for part, name in input_names(spaces).items()}
@@ -71,8 +72,8 @@ def test_without_asyncrl_each_format_gives_the_agents_actions(shell, algos):
     wanted = {}
     for algo in algos:
         path = shell.folder / algo / "model.h5"
-        [spaces] = save(f"algo={algo} {CASES[algo]}", path).policies.values()
-        wanted[algo], seen = play(path, spaces)
+        checkpoint = save(f"algo={algo} {CASES[algo]}", path)
+        wanted[algo], seen = play(path, checkpoint.policies[SOLE], input_types(checkpoint, SOLE))
         np.savez(path.with_name("seen.npz"), **seen)
         assert len(np.unique(wanted[algo], axis=0)) > 1, algo
         for kind, name in FORMATS.items():
@@ -105,6 +106,17 @@ def test_activations_and_wide_whole_actions(tmp_path, activation, out):
     assert ("own_networks import doubled" in note) == (activation == "own")
 
 
+@pytest.mark.parametrize("name", FORMATS.values())
+def test_numbers_that_float32_would_blur_go_in_as_float64(tmp_path, name):
+    path, env = tmp_path / "model.h5", "tests.support.unit_envs:PendulumOtherObservations-v0"
+    checkpoint = save(f"env={env}", path)
+    checkpoint.normalizers["default/observation0"][:, 1:] = [[0, 1e-8], [-3e6, 1e12], [1.7e9, 225]]
+    write_checkpoint(path, checkpoint)
+    kind = next(kind for kind in FORMATS if FORMATS[kind] == name)
+    note = asyncrl.export(path, format=kind, out=tmp_path / name, trust=True).read_text()
+    assert "| `observation` | float64 | [N, 3] |" in note
+
+
 def test_the_note_tells_what_stays_outside(tmp_path):
     save("env=Breakout env.frame_size=40 algo=dqn", tmp_path / "model.h5")
     note = asyncrl.export(tmp_path / "model.h5", out=tmp_path / "x.onnx").read_text()
@@ -113,8 +125,8 @@ def test_the_note_tells_what_stays_outside(tmp_path):
 
 
 def test_a_policy_that_differs_from_its_agent_is_not_written(tmp_path, monkeypatch):
-    save(f"env={TOYS}:Homing {NORMALIZED}", tmp_path / "model.h5")
-    monkeypatch.setattr("asyncrl.exporting.plain.MOST_DEVIATIONS", 0.01)
+    save(f"env={TOYS}:Homing {SCALED}", tmp_path / "model.h5")
+    monkeypatch.setattr("asyncrl.exporting.plain.centre_and_radius", lambda box: (0, 0.01))
     with pytest.raises(asyncrl.RunError, match="differs from the agent"):
         asyncrl.export(tmp_path / "model.h5", out=tmp_path / "x.keras")
     assert [path.name for path in tmp_path.iterdir()] == ["model.h5"]

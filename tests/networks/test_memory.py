@@ -51,7 +51,7 @@ def test_a_learner_sees_a_rollout_as_it_was_acted_though_episodes_end_apart():
     [
         ("a3c", 0.9, 1),
         ("impala topology=workers", 0.9, 1),
-        ("ppo topology=workers algo.epochs=2 algo.minibatches=2", 0.9, 1),
+        ("ppo topology=workers algo.batch_size=64 algo.epochs=2 algo.minibatches=2", 0.9, 1),
         ("acer replay.warmup=0 replay.ratio=1 replay.batch_size=64", 0.9, 1),
         ("dqn algo.burn_in=2 replay=prioritized replay.warmup=0 replay.ratio=4", 0.9, 1),
         ("a3c network.lstm=false", 0.3, 0.7),

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import asyncrl
-from tests.support.in_process import TOYS, Rig
+from tests.support.in_process import RAW, TOYS, Rig
 
-LINEAR = f"env={TOYS}:Counter network.hidden=[] algo=dqn algo.dueling=false"
+LINEAR = f"env={TOYS}:Counter {RAW} network.hidden=[] algo=dqn algo.dueling=false"
 ZERO_AND_ONE = {"observation": np.float32([[0], [1]])}
 
 

@@ -88,7 +88,7 @@ def test_motion_is_each_change_of_each_colour_and_then_the_newest_frame():
 )
 def test_the_convolution_over_blocks_is_the_plain_one(shape, motion_gain):
     rng = np.random.default_rng(0)
-    image = Image(Part((), Box(0, 200, shape, np.uint8)), 84, motion_gain)
+    image = Image(Part((), Box(0, 200, shape, np.uint8), images="pictures"), 84, motion_gain)
     pixels = rng.integers(0, 200, shape)
     weights = [rng.normal(size=(8, 8, shape[0], 5)), rng.normal(size=5)]
     blocks = BlockConvolution(image, 5, "zeros", "blocks")

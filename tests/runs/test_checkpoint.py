@@ -42,7 +42,7 @@ def test_many_arrays_read_back(path, original):
 def test_plain_h5py_reads_it_and_its_lock_does_not_stop_the_writer(path, original):
     with h5py.File(path) as file:
         write_checkpoint(path, original)
-        assert dict(file.attrs) == {"format_version": 1, "step": 1234}
+        assert dict(file.attrs) == {"format_version": 2, "step": 1234}
         assert file[KERNEL].shape == (8, 1)
     assert [entry.name for entry in path.parent.iterdir()] == ["model.h5"]
 

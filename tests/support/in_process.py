@@ -31,6 +31,9 @@ from tests.support.acting import TOYS  # noqa: F401  (for the tests)
 from tests.support.commands import DEADLINE
 from tests.support.trajectories import rollout
 
+RAW = "env.normalize_observations=false env.normalize_rewards=false"
+"""For arithmetic that is checked against literal values."""
+
 
 class SharedRemote(Remote):
     """One local session in place of the servers. It outlasts each of its users."""
@@ -44,7 +47,9 @@ class SharedRemote(Remote):
 
 def local_store(sizes, targets, optimizer, shards=1, normalizer_size=0):
     devices = [""] * shards
-    return ParameterStore(SharedRemote(), devices, "test", sizes, targets, optimizer, normalizer_size)
+    return ParameterStore(
+        SharedRemote(), devices, "test", sizes, targets, optimizer, normalizer_size
+    )
 
 
 def settle(assignments, config=None):
@@ -135,7 +140,9 @@ class Rig:
         state = self.store.snapshot()
         arrays = snapshots.named_arrays(state, self.networks.layouts)
         normalizers = self.lineup.normalizers.split(state.normalizers)
-        return Checkpoint(self.settings, self.problem.policies, History(**history), arrays, normalizers)
+        return Checkpoint(
+            self.settings, self.problem.policies, History(**history), arrays, normalizers
+        )
 
     def save(self, path, **history):
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
+import psutil
 from gymnasium import spaces
 
 
@@ -180,16 +181,19 @@ class Dice(gymnasium.Env):
 
 
 class Faulty(Counter):
-    """Goes wrong after `after` steps. With `once`, only the copy that creates that file does."""
+    """Goes wrong after `after` steps. With `once`, only the copy that creates that file does.
 
-    def __init__(self, fault, after=40, once=None):
+    By default it spares the random play before a run, so that a worker meets the fault.
+    """
+
+    def __init__(self, fault, after=40, once=None, spared="asyncrl-probe"):
         super().__init__()
-        self.fault, self.left, self.once = fault, after, once
+        self.fault, self.left, self.once, self.spared = fault, after, once, spared
 
     def step(self, action):
         result = list(super().step(action))
         self.left -= 1
-        if self.left != 0:
+        if self.left != 0 or psutil.Process().name() == self.spared:
             return result
         if self.once:
             try:

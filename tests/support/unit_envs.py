@@ -1,5 +1,7 @@
 """Problems in other units, and ordinary spaces that are easy to misread."""
 
+import time
+
 import gymnasium
 import numpy as np
 from gymnasium import spaces
@@ -39,13 +41,15 @@ class InOtherUnits(gymnasium.Wrapper):
         return np.append(np.float64(observation) * self._scales + self._shifts, self._constants)
 
 
-def _converted(name, **units):
+def converted(name, **units):
     return InOtherUnits(gymnasium.make(name), **units)
 
 
 for _base in ("CartPole", "Pendulum"):
     for _name, _units in UNITS.items():
-        gymnasium.register(f"{_base}{_name}-v0", _converted, kwargs={"name": f"{_base}-v1", **_units})
+        gymnasium.register(
+            f"{_base}{_name}-v0", converted, kwargs={"name": f"{_base}-v1", **_units}
+        )
 
 
 class Echo(gymnasium.Env):
@@ -71,6 +75,12 @@ class Echo(gymnasium.Env):
         if not self.keeps_its_bit:
             self.bit = int(self.np_random.integers(2))
         return self.observe(), reward, False, self.time >= 10, {}
+
+
+class SlowEcho(Echo):
+    def step(self, action):
+        time.sleep(0.02)
+        return super().step(action)
 
 
 class PriceTable(Echo):
@@ -134,7 +144,7 @@ class Lopsided(gymnasium.Env):
 
 
 class FarGoal(gymnasium.Env):
-    """A walk from 0, with a goal 60 full steps away. Moving costs a little, unless it is discrete."""
+    """A walk to a goal that is 60 full steps away. Continuous moves cost a little."""
 
     observation_space = spaces.Box(-100, 100, (1,))
 

@@ -10,7 +10,7 @@ from asyncrl.distributed import parcels
 from asyncrl.distributed.conveyor import Conveyor
 from asyncrl.training.explorer import Explorer
 from asyncrl.training.learning import Learner
-from tests.support.in_process import TOYS, Rig
+from tests.support.in_process import RAW, TOYS, Rig
 
 DQN = (
     f"env={TOYS}:Counter algo=dqn envs_per_worker=2 algo.rollout_length=5 steps=200 "
@@ -55,7 +55,7 @@ def test_an_actors_priorities_are_its_own_n_step_errors(monkeypatch):
     sent, send = [], Conveyor.send
     monkeypatch.setattr(Conveyor, "send", lambda own, x: sent.extend(x) or send(own, x))
     rig = Rig(
-        f"env={TOYS}:Counter algo=apex network.hidden=[] algo.dueling=false env.reward_scale=1 "
+        f"env={TOYS}:Counter algo=apex network.hidden=[] algo.dueling=false {RAW} "
         "algo.gamma=0.5 algo.n_step=2 algo.rollout_length=3 envs_per_worker=1 steps=3"
     )
     rig.set_weights({"q/kernel": 1}, target={"q/bias": 999})

@@ -21,6 +21,7 @@ def winners(*looks):
     ("looks", "expected"),
     [
         pytest.param([[9], [1], [2], [10]], [(2, 5), (4, 6)], id="a score takes a whole window"),
+        pytest.param([[1, 1, 7, 7]], [(1, 4)], id="every new episode counts"),
         pytest.param([[5, 5], [5, 5], [1, 1]], [(1, 5)], id="a tie before a collapse"),
         pytest.param([[5, 5], [5], [5], [5], [1]], [(1, 5), (2, 5)], id="a tie that holds"),
         pytest.param([[5, 5], [5], [], [], [5]], [(1, 5)], id="time alone proves nothing"),

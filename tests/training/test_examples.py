@@ -25,6 +25,7 @@ def test_examples(tmp_path, monkeypatch, name, assignments, lowest, highest):
     monkeypatch.chdir(ROOT / "examples")
     monkeypatch.setattr(sys, "path", list(sys.path))
     brief = "steps=24 envs_per_worker=2 algo.rollout_length=4"
+    brief += "" if name == "arm" else " algo.batch_size=8"
     rig = Rig(f"{brief} {assignments}", ROOT / f"examples/{name}.yaml")
     rig.train()
     assert rig.store.count(0, 0).updates > 0

@@ -60,6 +60,24 @@ def test_batches_that_are_sampled_together_are_whole_and_differ():
         assert (batch.next_observations["observation"].ravel() == before + 1).all()
 
 
+@pytest.mark.parametrize("width", [1, 3, 4, 9])
+def test_ppos_batch_is_the_same_however_wide_the_rollouts_are(width):
+    seen = np.arange(4 * 36, dtype=np.float32).reshape(4, 36, 1)
+    truncated = np.random.default_rng(0).random((3, 36)) < 0.3
+
+    def part(columns):
+        rewards = seen[:-1, columns, 0]
+        whole = trajectory(
+            seen[:-1, columns], -seen[1:, columns], rewards, False, truncated[:, columns]
+        )
+        return whole._replace(actions=rewards, start_state={"memory": seen[0, columns]})
+
+    rollouts = [rollout(part(slice(start, start + width))) for start in range(0, 36, width)]
+    given = batches_of("algo=ppo algo.rollout_length=3 algo.batch_size=12", *rollouts)
+    wanted = [part(slice(start, start + 4)) for start in range(0, 36, 4)]
+    np.testing.assert_equal([batch for batches in given for batch in batches], wanted)
+
+
 def test_an_actors_priorities_are_the_first_ones():
     settings = "algo=apex envs_per_worker=1 replay.alpha=1 replay.batch_size=1000 replay.ratio=500"
     [[batch]] = batches_of(settings, rollout(steps(0), priorities=np.array([1.0, 9.0])))

@@ -9,8 +9,16 @@ def report(worker, exploration, *episodes, info=None):
     return {
         "task": f"worker:{worker}",
         "exploration": exploration,
+        "wrappers": None,
         "episodes": [(*episode, SOLE, info or {}) for episode in episodes],
     }
+
+
+def test_the_wrappers_that_have_run_longest_are_remembered():
+    board = Scoreboard(History(wrapper_state={"mean": 1}))
+    for rollouts, mean, wanted in [(0, 2, 1), (50, 3, 3), (4, 9, 3)]:
+        board.add([report(0, 0.0) | {"wrappers": [rollouts, {"mean": mean}]}])
+        assert board.remembered()["wrapper_state"] == {"mean": wanted}
 
 
 def test_the_least_exploring_worker_that_is_alive_leads():

@@ -22,7 +22,7 @@ def warmed(donor, assignments):
     return rig
 
 
-def test_weights_and_filters_carry_over_and_nothing_else(donor):
+def test_weights_and_normalizers_carry_over_and_nothing_else(donor):
     rig = warmed(donor, f"{DQN} seed=9")
     new = rig.checkpoint()
     for role in ("weights", "target"):

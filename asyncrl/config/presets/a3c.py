@@ -29,16 +29,20 @@ A3C = Preset(
             "steps": 1_000_000,
             "best_episodes": 20,
             "algo": {"entropy_weight": 0.001},
+            "network": {"activation": "relu"},
             "optimizer": {"staleness_tolerance": 4.0},
         },
         "continuous": {
             "envs": 32,
             "steps": 2_000_000,
+            # An entropy bonus would keep the policy wide wherever the advantages are small.
+            "algo": {"normalize_advantages": True, "entropy_weight": 0.0},
+            "optimizer": {"learning_rate": 2e-3},
         },
         "pixels": {
             "envs": 32,
             "steps": 10_000_000,
-            "algo": {"rollout_length": 20},
+            "algo": {"rollout_length": 20, "normalize_advantages": False},
             "network": SHARED_CNN,
             "optimizer": {"learning_rate": 6e-4, "final_fraction": 0.3},
         },

@@ -33,6 +33,9 @@ IMPALA = Preset(
         },
         "continuous": {
             "steps": 2_000_000,
+            "algo": {"entropy_weight": 0.0},
+            "network": {"activation": "relu"},
+            "optimizer": {"learning_rate": 2e-3},
         },
         "pixels": {
             "envs": 16,

@@ -47,7 +47,12 @@ PPO = Preset(
             },
             "optimizer": {"learning_rate": 1e-3, "beta1": 0.9},
         },
-        "continuous": {"algo": {"entropy_weight": 0.0}},
+        "continuous": {
+            "envs": 16,
+            "algo": {"rollout_length": 128, "minibatches": 16, "entropy_weight": 0.001},
+            "network": {"activation": "relu"},
+            "optimizer": {"learning_rate": 6e-4},
+        },
         "pixels": {
             "envs": 16,
             "steps": 10_000_000,
