@@ -55,9 +55,11 @@ def measure(name, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"default: all of {', '.join(CASES)}")
-    names = parser.parse_args().cases or CASES
+    parser.add_argument("--seeds", type=int, default=3)
+    options = parser.parse_args()
     os.chdir(EXAMPLES)
-    results = [measure(name, seed) for name in names for seed in (1, 2, 3)]
+    seeds = range(1, options.seeds + 1)
+    results = [measure(name, seed) for name in options.cases or CASES for seed in seeds]
     return 0 if all(results) else 1
 
 

@@ -35,8 +35,9 @@ def choose(given: Layer, traits: Collection[Trait], step_seconds: float | None) 
         workers = resolve.workers_of(without_algorithm(given))
         is_costly = step_seconds / workers > _COSTLY_SECONDS["pixels" in traits]
         cost = f"a step takes {step_seconds * 1000:,.{2 if step_seconds < 0.01 else 0}f} ms"
-        cost += f", which is {'costly' if is_costly else 'cheap'}"
-    preferred = _FOR_COSTLY_STEPS if is_costly else _FOR_CHEAP_STEPS
+        cost += f", which is {'costly' if is_costly else 'cheap'} for {workers} worker(s)"
+    wants_replay = is_costly and given.get("replay", {}).get("name") != "none"
+    preferred = _FOR_COSTLY_STEPS if wants_replay else _FOR_CHEAP_STEPS
     refusals = {}
     for name in dict.fromkeys([*preferred, *_FOR_CHEAP_STEPS, *_FOR_COSTLY_STEPS, *PRESETS]):
         try:
@@ -47,11 +48,12 @@ def choose(given: Layer, traits: Collection[Trait], step_seconds: float | None) 
         if name not in preferred:
             why = f"these spaces and settings rule out {' and '.join(preferred)}"
             return Choice(name, {}, f"{cost}, but {why}")
-        if is_costly:
+        if wants_replay:
             defaults = merge(_FEW_STEPS, _MORE_REPLAY.get(name, {}))
             defaults |= {} if general.repeatable else {"topology": "central"}
             return Choice(name, defaults, f"{cost}, so a replay should use each step many times")
-        return Choice(name, {}, f"{cost}, so it pays to learn from many new steps")
+        why = "but you asked for no replay" if is_costly else "so it pays to take many new steps"
+        return Choice(name, {}, f"{cost}, {why}")
     raise refusals[_FOR_CHEAP_STEPS[0]]
 
 

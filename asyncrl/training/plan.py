@@ -70,15 +70,13 @@ def make_plan(
             continuation.check_unchanged(restored.settings, given, ("algo.name",))
     donor = read_checkpoint(request.init_from) if request.init_from and not restored else None
     given = merge(continuation.inherited(donor) if donor else {}, given, _family(given, signals))
-    general = resolve.check(auto.without_algorithm(given))
-    given = merge(given, _workers(request, placement, general))
-    probe, choice = Probe(signals), None
-    if named == AUTO and not saved:
-        choice = _choose(given, probe)
-        given = merge(given, {"algo": {"name": choice.name}})
-    given = merge(
-        choice.defaults if choice else {}, given, _topology(placement, resolve.check(given))
-    )
+    is_undecided, probe = named == AUTO and not saved, Probe(signals)
+    known = resolve.check(auto.without_algorithm(given) if is_undecided else given)
+    given = merge(given, _workers(request, placement, known))
+    choice = _choose(given, probe) if is_undecided else None
+    given = merge(given, {"algo": {"name": choice.name}} if choice else {})
+    given = merge(given, _topology(placement, resolve.check(given)))
+    given = merge(choice.defaults if choice else {}, given)
 
     settings, problem = settle(given, probe.inspect)
     if settings.env.name == EDITOR and settings.workers * settings.envs_per_worker > 1:

@@ -113,3 +113,14 @@ def test_each_of_ppos_epochs_visits_every_transition_once():
     first, second = (np.concatenate(part).tolist() for part in (visits[:3], visits[3:]))
     assert [len(visit) for visit in visits] == [3, 2, 2] * 2
     assert sorted(first) == sorted(second) == list(range(7)) and first != second
+
+
+@pytest.mark.parametrize(
+    ("divergences", "share"), [([0.01], 1), ([0.03, 0.03], 1 / 1.44), ([0.03, 0.03, 0.01], 1 / 1.2)]
+)
+def test_ppo_lowers_its_learning_rate_while_batches_move_it_too_far(divergences, share):
+    algorithm = Rig(f"{LINEAR} algo=ppo algo.target_kl=0.02 optimizer.learning_rate=1").algorithm
+    for divergence in divergences:
+        for _ in algorithm.updates(steps(1, 1), {}, np.random.default_rng(0)):
+            algorithm.adapt({"kl_divergence": divergence})
+    assert algorithm.learning_rate("main", 0.0) == pytest.approx(share)

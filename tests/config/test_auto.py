@@ -24,6 +24,7 @@ def choose(traits, seconds, assignments=""):
         ([*CONTINUOUS, "unbounded"], 0.02, "", "ppo", "rule out sac and dqn"),
         (CONTINUOUS, 0.02, "network.lstm=true", "ppo", "rule out"),
         (DISCRETE, 1e-5, "replay=prioritized", "dqn", "rule out ppo"),
+        (DISCRETE, 0.02, "replay=none", "ppo", "you asked for no replay"),
         (DISCRETE, None, "", "ppo", "could not be measured"),
     ],
 )

@@ -132,6 +132,14 @@ def test_no_count_is_lost_between_threads():
     assert store.count(0, 0)[:3] == (2400, 800, 801)
 
 
+def test_no_moments_are_lost_between_threads():
+    store = local_store({"main": 1}, {}, OptimizerSettings(), normalizer_size=3000)
+    store.restore(SharedState({"main": group(1)}, normalizers=np.zeros(3000)))
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda x: store.merge_moments(np.tile([1.0, x % 2, 0], 1000)), range(800)))
+    assert store.snapshot().normalizers[-3:] == pytest.approx([800, 0.5, 0.25])
+
+
 def test_reports_are_taken_once_in_order_and_without_waiting():
     store = single()
     store.report({"n": 1})
