@@ -29,6 +29,7 @@ setup(
     install_requires=[
         "ale-py>=0.12.1,<0.13",
         "cloudpickle>=3",
+        "cryptography>=42",
         "gymnasium>=1.2,<2",
         "h5py>=3.11,<3.15",
         "imageio-ffmpeg>=0.5",

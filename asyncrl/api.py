@@ -3,13 +3,16 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from asyncrl.cli.embedded import train_in_subprocess
+from asyncrl import variables
+from asyncrl.cli.embedded import secrets_of, train_in_subprocess
 from asyncrl.cli.lending import lend_named_in, name_of, with_names
 from asyncrl.cli.relay import Callback
 from asyncrl.config.layers import merge, parse_assignment, to_layer
@@ -20,7 +23,7 @@ from asyncrl.evaluation.options import Options, check_options
 from asyncrl.evaluation.player import Player
 from asyncrl.evaluation.rollouts import Evaluation, play
 from asyncrl.evaluation.trust import trusted_agent
-from asyncrl.exporting.export import export_policy
+from asyncrl.exporting.export import Order, export_policy
 from asyncrl.runs.checkpoint import Checkpoint, read_checkpoint
 from asyncrl.runs.provenance import Origin
 from asyncrl.training.listener import Topic
@@ -69,6 +72,7 @@ def train(
     ps_tasks: int | None = None,
     cluster: PathLike | None = None,
     task: str | None = None,
+    cluster_key: PathLike | None = None,
     wait_timeout: float | str | None = None,
     allow_open_ports: bool = False,
     on_metrics: Callback | None = None,
@@ -135,6 +139,7 @@ def train(
         allow_open_ports=allow_open_ports,
         cluster=_path(cluster),
         task=task,
+        cluster_key=_path(cluster_key),
         hosts=hosts,
         ps_tasks=ps_tasks,
         remote_python=None if remote_python is None else os.fspath(remote_python),
@@ -179,8 +184,11 @@ def evaluate(
         video=video,
         trust=trust,
     )
-    path = locate(os.fspath(checkpoint))
-    return play(path, _read(path, options), options, lambda line: None)
+    with _opened(checkpoint, options, builds_env=True) as (path, stored):
+        result = play(path, stored, options, lambda line: None)
+    if result.caveat is not None and max_episode_steps is None:
+        warnings.warn(result.caveat, stacklevel=2)
+    return result
 
 
 def load(
@@ -199,9 +207,9 @@ def load(
     options = check_options(
         policy=policy, epsilon=epsilon, seed=seed, network=name_of(network), trust=trust
     )
-    path = locate(os.fspath(checkpoint))
-    stored = trusted_agent(path, _read(path, options), options.network, options.trust)
-    player = Player(stored, options.policy, options.epsilon)
+    with _opened(checkpoint, options, builds_env=False) as (path, stored):
+        stored = trusted_agent(path, stored, options.network, options.trust)
+        player = Player(stored, options.policy, options.epsilon)
     return Agent(player, None if seed is None else options.seed)
 
 
@@ -211,23 +219,35 @@ def export(
     out: PathLike,
     format: str | None = None,
     agent: str | None = None,
+    policy: str | None = None,
+    episodes: int | None = None,
     network: Named | None = None,
     trust: bool = False,
 ) -> Path:
     """Write a policy that runs without asyncrl, as `asyncrl-export` does. Returns its note."""
     options = check_options(network=name_of(network), trust=trust)
-    path = locate(os.fspath(checkpoint))
-    stored = trusted_agent(path, _read(path, options), options.network, options.trust)
-    return export_policy(stored, Path(out), format, agent).note
+    order = Order(Path(out), format, agent, policy, episodes)
+    with _opened(checkpoint, options, builds_env=False) as (path, stored):
+        return export_policy(path, stored, options, order, _lend_env).note
 
 
-def _read(path: Path, options: Options) -> Checkpoint:
-    """One that is trusted may use what the caller's script defines."""
+@contextmanager
+def _opened(
+    name: PathLike, options: Options, builds_env: bool
+) -> Iterator[tuple[Path, Checkpoint]]:
+    """With what the caller's script has for it: its classes and functions, and its secrets."""
+    path = locate(os.fspath(name))
     checkpoint = read_checkpoint(path)
-    if options.trust:
-        settings = checkpoint.settings
-        lend_named_in(" ".join([*settings.env.imports(), *settings.agent_imports()]))
-    return checkpoint
+    lend_named_in(checkpoint.settings.agent_imports(), trust=options.trust)
+    if builds_env:
+        _lend_env(checkpoint, options)
+    with variables.holding(secrets_of(path)):
+        yield path, checkpoint
+
+
+def _lend_env(checkpoint: Checkpoint, options: Options) -> None:
+    names = checkpoint.settings.env.imports()
+    lend_named_in(names, None if options.env else names, options.trust)
 
 
 def _path(path: PathLike | None) -> Path | None:

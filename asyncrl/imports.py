@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from asyncrl.encoding import decode
 from asyncrl.errors import InputError, did_you_mean
 
 IN_SCRIPT = "__main__:"
@@ -100,7 +101,7 @@ def arguments(
 
     They follow its `positional` arguments. It also gets those of `offered` that it names.
     """
-    kwargs = copy.deepcopy(dict(kwargs))  # It may keep a list and change it.
+    kwargs = copy.deepcopy(decode(dict(kwargs), key))  # It may keep a list and change it.
     signature = signature_of(function)
     for word in kwargs:
         if not takes(function, word):

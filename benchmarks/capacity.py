@@ -48,7 +48,7 @@ def join(cluster, task, cores):
     from asyncrl.distributed.server import start_server
 
     os.sched_setaffinity(0, cores)
-    start_server(cluster, task, "lo")
+    start_server(cluster, task)
 
 
 def open_store(cluster, task, size, optimizer):

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import numpy as np
 
-from asyncrl.config.resolve import usable_cores
+from asyncrl.config.machine import usable_cores
 from asyncrl.config.settings import EnvSettings
 from asyncrl.envs.factory import make_batch
 from asyncrl.envs.policies import SOLE

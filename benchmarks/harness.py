@@ -1,6 +1,7 @@
 """What the benchmarks share: running the real commands, and reading what they leave."""
 
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -65,3 +66,7 @@ def scratch_lab():
 
 def verdict(met):
     return "met" if met else "MISSED"
+
+
+def processor():
+    return re.search(r"model name\s*: (.*)|$", Path("/proc/cpuinfo").read_text())[1]

@@ -16,7 +16,7 @@ from statistics import median
 from typing import NamedTuple
 
 from contenders import PEERS, install
-from harness import evaluate, metrics, train, verdict
+from harness import evaluate, metrics, processor, train, verdict
 
 from asyncrl.config.units import format_score, parse_duration
 from asyncrl.runs.atomic import write_atomically
@@ -69,7 +69,7 @@ def all_cases():
         cases[f"mujoco/{name}/{algo}"] = Case(f"{name}-v5", algo, f"--steps {steps}", target, 20)
     for name in ("PriceTable", "ColourAndDepth", "MinimumOrder", "normalized_gauge"):
         for algo in ("a3c", "auto"):
-            cases[f"spaces/{name}/{algo}"] = Case(f"{TOYS}:{name}", algo, "--steps 200k", 9.5, 1)
+            cases[f"spaces/{name}/{algo}"] = Case(f"{TOYS}:{name}", algo, "--steps 500k", 9.5, 1)
     for base, steps, algos in [
         ("CartPole", "300k", "a3c ppo impala acer dqn apex"),
         ("Pendulum", "300k", "ppo"),
@@ -127,7 +127,8 @@ def main():
         for name, case in cases.items():
             if seed not in results.get(name, {}):
                 result = (run_peer if case.algo.startswith("sb3-") else run_ours)(case, int(seed))
-                results.setdefault(name, {})[seed] = result | {"score": round(result["score"], 2)}
+                result |= {"score": round(result["score"], 2), "processor": processor()}
+                results.setdefault(name, {})[seed] = result
                 write_atomically(RESULTS, json.dumps(results, indent=1, sort_keys=True).encode())
                 print(f"{name}, seed {seed}: {format_score(result['score'])}", flush=True)
     return 0 if report(cases, results) else 1

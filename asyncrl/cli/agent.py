@@ -2,22 +2,24 @@
 
 import json
 import os
+import shutil
 import signal
-import socket
 import sys
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from multiprocessing.connection import wait
+from pathlib import Path
 from typing import Any, TextIO
 
 from asyncrl import imports
 from asyncrl.backend.process import preload_tensorflow
 from asyncrl.cli.commands import run_command
+from asyncrl.distributed.confinement import is_private
 from asyncrl.distributed.ssh import MARK
 from asyncrl.errors import InputError, RunError
 
 _LAUNCHER_SILENCE = 30.0
-_ANOTHER_LOOPBACK = "127.0.0.2"
 
 
 def main() -> None:
@@ -42,7 +44,6 @@ def _answer(answers: TextIO, message: Any) -> None:
 
 def _check(order: dict[str, Any], answers: TextIO) -> None:
     from asyncrl.distributed.cluster import Task
-    from asyncrl.distributed.exposure import own_device
     from asyncrl.envs.policies import check_same
     from asyncrl.training.assignment import Assignment
     from asyncrl.training.memory import check_memory
@@ -51,21 +52,19 @@ def _check(order: dict[str, Any], answers: TextIO) -> None:
     from asyncrl.training.signals import StopSignals
 
     signal_when_closed(sys.stdin.fileno(), os.getpid(), signal.SIGKILL)
-    if not order["open_ports"] and _listens_everywhere(order["tunnel"]):
-        error = "its sshd opens tunnels to the whole network. Set GatewayPorts no there."
-        return _answer(answers, {"error": error, "retry": True})
     try:
-        own_device(order["open_ports"])
+        with _socket_folder(order):
+            pass
         given = Assignment.from_json(order["check"])
         settings, workers = given.settings, [Task("worker", 0)] * order["workers"]
         signals = StopSignals()
-        found = Probe(signals).inspect(settings).policies
+        found = Probe(signals).inspect(settings)
         if paths := settings.agent_imports() + settings.training_imports():
             signals.call_apart(partial(_import, paths), "importing", settings.stall_timeout)
-        check_same(given.policies, found, "the launcher has", f"its {settings.env.name}")
-        check_memory(settings, found, given.frame_stack, workers)
+        check_same(given.policies, found.policies, "the launcher has", f"its {settings.env.name}")
+        check_memory(settings, found.policies, given.frame_stack, workers, found.footprint)
     except (InputError, RunError) as error:
-        return _answer(answers, {"error": str(error), "retry": False})
+        return _answer(answers, {"error": str(error)})
     return _answer(answers, {"error": None})
 
 
@@ -75,24 +74,35 @@ def _import(paths: list[str]) -> None:
         imports.load(path)
 
 
-def _listens_everywhere(port: int) -> bool:
-    with socket.socket() as trial:
-        return trial.connect_ex((_ANOTHER_LOOPBACK, port)) == 0
+@contextmanager
+def _socket_folder(order: dict[str, Any]) -> Iterator[None]:
+    """Make it, with a link to each tunnel. No other user may be able to reach those."""
+    folder = Path(order["folder"])
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(0o700)
+            stack.callback(shutil.rmtree, folder, ignore_errors=True)
+            for name, tunnel in order["tunnels"].items():
+                if not is_private(Path(tunnel)):
+                    raise InputError(
+                        "its sshd opens tunnels to other users. Set StreamLocalBindMask 0177 there."
+                    )
+                (folder / name).symlink_to(tunnel)
+        except OSError as error:
+            raise InputError(f"cannot use {error.filename}: {error.strerror}.") from None
+        yield
 
 
 def _work(order: dict[str, Any], answers: TextIO) -> None:
     from asyncrl.distributed.cluster import Cluster, Task
-    from asyncrl.distributed.exposure import claim_port, own_device
     from asyncrl.training.supervision.keeper import Keeper
     from asyncrl.training.supervision.site import Site
     from asyncrl.training.waiting import Stopwatch
 
-    cluster, tasks = Cluster(order["jobs"], order["key"]), [Task(*t) for t in order["tasks"]]
-    with ExitStack() as stack:
-        for task in tasks:
-            stack.enter_context(claim_port(cluster, task))
-        site = Site(cluster, tasks, own_device(order["open_ports"]), order["convolutions"])
-        keeper, silence = stack.enter_context(closing(Keeper.here(site))), Stopwatch()
+    cluster = Cluster(order["jobs"], order["launch_id"], Path(order["folder"]))
+    site = Site(cluster, [Task(*task) for task in order["tasks"]], order["convolutions"])
+    with _socket_folder(order), closing(Keeper.here(site)) as keeper:
+        silence = Stopwatch()
         while silence.read() < _LAUNCHER_SILENCE:
             for event in keeper.poll(0.1):
                 _answer(answers, event)

@@ -56,6 +56,7 @@ def _as_json(result: "Evaluation") -> dict[str, Any]:
     return {
         "returns": result.returns,
         "lengths": result.lengths,
+        "unfinished": result.unfinished,
         "mean": result.mean if result.returns else None,
         "std": result.std if result.returns else None,
         "policy_returns": result.policy_returns,
@@ -87,6 +88,8 @@ def _evaluate() -> int:
         if result.returns:
             count = len(result.returns)
             say(f"mean {result.mean:.2f}, std {result.std:.2f} over {count} episode(s)")
+        if result.caveat is not None:
+            say(result.caveat)
         for name, returns in result.policy_returns.items():
             say(f"{name}: mean {fmean(returns):.2f}, std {pstdev(returns):.2f}")
         for name, mean in result.info_means.items():
@@ -103,7 +106,7 @@ def _evaluate() -> int:
 
 
 def main() -> None:
-    run_command("asyncrl-eval", _evaluate)
+    run_command("asyncrl-eval", _evaluate, runs_user_code=True)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,10 @@ def _parser() -> Parser:
     add("--format", metavar="KIND", help="keras, saved-model or onnx (default: by the suffix)")
     add("--out", type=Path, required=True, metavar="PATH", help="X.keras, a directory or X.onnx")
     add("--agent", metavar="NAME", help="the agent or the policy, if there are several policies")
+    add("--policy", metavar="NAME", help="greedy (default), or softmax to add a sampled action")
+    add(
+        "--episodes", type=int, metavar="N", help="to score the policy on; 0 for none (default: 10)"
+    )
     add("--network", metavar="BUILDER", help="where your network's builder is now, as module:name")
     add("--trust", action="store_true", help="import what the checkpoint names")
     return parser
@@ -29,21 +33,27 @@ def _export() -> int:
 
     # These bring in NumPy and Gymnasium, which --help has no need to wait for.
     from asyncrl.evaluation.locate import locate
-    from asyncrl.evaluation.trust import trusted_agent
-    from asyncrl.exporting.export import export_policy
+    from asyncrl.evaluation.options import check_options
+    from asyncrl.exporting.export import Order, export_policy
     from asyncrl.runs.checkpoint import read_checkpoint
 
     path = locate(arguments.file)
-    checkpoint = trusted_agent(path, read_checkpoint(path), arguments.network, arguments.trust)
-    note, error = export_policy(checkpoint, arguments.out, arguments.format, arguments.agent)
+    checkpoint = read_checkpoint(path)
+    options = check_options(network=arguments.network, trust=arguments.trust)
+    order = Order(*(getattr(arguments, name) for name in Order._fields))
+    note, error, scores, why_unscored = export_policy(path, checkpoint, options, order)
     say(f"Exported {path} (step {checkpoint.history.steps:,}) to {arguments.out}")
     say(f"Read back, it is within {error:.1e} of the agent on random observations.")
+    for line in scores:
+        say(line.replace("`", ""))
+    if why_unscored is not None:
+        say(f"A score is missing for this reason: {why_unscored}")
     say(f"Its inputs and outputs, and what stays outside: {note}")
     return 0
 
 
 def main() -> None:
-    run_command("asyncrl-export", _export)
+    run_command("asyncrl-export", _export, runs_user_code=True)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from asyncrl.training.request import Request
 
-PLACEMENT_FLAGS = ("cluster", "task", "hosts", "ps_tasks", "remote_python")
+PLACEMENT_FLAGS = ("cluster", "task", "cluster_key", "hosts", "ps_tasks", "remote_python")
 
 
 def how_to_run(command: str, path: Path) -> str:

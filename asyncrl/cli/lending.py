@@ -1,14 +1,15 @@
 """Classes and functions that a script passes where a command would take their import paths."""
 
-import hashlib
+import io
+import pickle
 import re
 import sys
-from functools import reduce
 from typing import Any
 
 import cloudpickle
 
 from asyncrl import imports
+from asyncrl.cli.fingerprint import fingerprint, loaded, path_of
 from asyncrl.config.presets import Layer
 from asyncrl.errors import InputError
 
@@ -19,6 +20,9 @@ _KEYS = {
     "optimizer": ("name",),
     "replay": ("name",),
 }
+_NAME = re.compile(rf"{imports.IN_SCRIPT}[\w.-]+")
+_snapshots: dict[str, tuple[Any, bytes]] = {}
+"""Each thing that has been given a name, and its pickle from that moment."""
 
 
 def with_names(layer: Layer) -> Layer:
@@ -37,9 +41,9 @@ def with_names(layer: Layer) -> Layer:
 
 
 def name_of(thing: Any) -> Any:
-    """Its import path if it has one. Else it is lent to this process's runs under a new name."""
+    """Its import path if it has one. Else it is lent, under a name with its fingerprint."""
     if isinstance(thing, str) and thing.startswith(imports.IN_SCRIPT):
-        thing = _at(thing) or thing
+        thing = loaded(thing) or thing
     is_instance = not isinstance(thing, type)
     if is_instance and (hasattr(thing, "action_space") or hasattr(thing, "trainable_variables")):
         raise InputError(
@@ -47,29 +51,70 @@ def name_of(thing: Any) -> Any:
         )
     if not callable(thing):
         return thing
-    path = f"{getattr(thing, '__module__', '')}:{getattr(thing, '__qualname__', '')}"
-    is_findable = _at(path) is thing
+    path = path_of(thing)
+    is_findable = loaded(path) is thing
     if is_findable and not path.startswith(imports.IN_SCRIPT):
         return path
     if not path.startswith(imports.IN_SCRIPT) and (exported := _exported_as(thing)):
         return exported
+    if not is_findable:
+        path = imports.IN_SCRIPT + getattr(thing, "__name__", type(thing).__name__).strip("<>")
+    pickled = _pickled(thing)
+    name = f"{path}-{fingerprint(thing)}"
+    _snapshots[name] = (thing, pickled)
+    imports.lent[name], imports.originals[name] = pickled, thing
+    return name
+
+
+def lend_named_in(content: Any, exact: Any = None, trust: bool = True) -> dict[str, bytes]:
+    """Find what stored settings name of this script, as it was when it got that name.
+
+    With `trust`, this script may also have defined it anew. If `exact` names it too, it must
+    not have changed.
+    """
+    names = set(_NAME.findall(repr(content)))
+    for name in names:
+        path, _, digest = name.partition("-")  # Version 1 gave most names no fingerprint.
+        if name in _snapshots:
+            thing, pickled = _snapshots[name]
+            thing = thing if _still_has(thing, digest) else _Apart(io.BytesIO(pickled)).load()
+        elif trust and callable(thing := loaded(path)):
+            pickled = _pickled(thing)
+            if digest and name in _NAME.findall(repr(exact)) and not _still_has(thing, digest):
+                raise InputError(
+                    f"{path} is not as it was in training: its code, or a value that it uses, has "
+                    "changed. To use it as it is now, pass the environment again as env=. To "
+                    "resume with a changed wrapper, give env.wrappers again."
+                )
+        else:
+            imports.lent.pop(name, None)
+            continue
+        imports.lent[name], imports.originals[name] = pickled, thing
+    return {name: code for name, code in imports.lent.items() if name in names}
+
+
+def _pickled(thing: Any) -> bytes:
     try:
-        pickled = cloudpickle.dumps(thing)
+        return cloudpickle.dumps(thing)
     except Exception as error:
         raise InputError(f"{thing!r} cannot be sent to the workers: {error}.") from None
-    if not is_findable or imports.originals.get(path, thing) is not thing:  # Or defined anew.
-        stem = getattr(thing, "__name__", type(thing).__name__).strip("<>")
-        path = f"{imports.IN_SCRIPT}{stem}-{hashlib.sha256(pickled).hexdigest()[:8]}"
-    imports.lent[path], imports.originals[path] = pickled, thing
-    return path
 
 
-def lend_named_in(text: str) -> dict[str, bytes]:
-    """What stored settings name of this script: things that it has lent, or else defines."""
-    names = set(re.findall(rf"{imports.IN_SCRIPT}[\w.-]+", text))
-    for name in names - imports.lent.keys():
-        name_of(name)
-    return {name: code for name, code in imports.lent.items() if name in names}
+def _still_has(thing: Any, digest: str) -> bool:
+    try:
+        return fingerprint(thing) == digest
+    except Exception:  # It has come to use something that cannot be pickled.
+        return False
+
+
+class _Apart(pickle.Unpickler):
+    """cloudpickle knows the script's live classes by their ids, and would rewrite them."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        if name in ("_make_skeleton_class", "_make_skeleton_enum"):
+            return lambda *given: found(*given[:-2], f"copy of {given[-2]}", given[-1])
+        return found
 
 
 def _exported_as(thing: Any) -> str | None:
@@ -81,8 +126,3 @@ def _exported_as(thing: Any) -> str | None:
         if value is thing and not (module.startswith("_") or name.startswith("_"))
     ]
     return min(paths, key=len, default=None)
-
-
-def _at(path: str) -> Any:
-    module, _, name = path.partition(":")
-    return reduce(lambda x, key: getattr(x, key, None), name.split("."), sys.modules.get(module))

@@ -98,7 +98,9 @@ def _parser() -> Parser:
     add("--ps-tasks", type=int, metavar="N", help="parameter servers on this machine (default: 1)")
     add("--cluster", type=Path, metavar="FILE", help="be one task of this spec; or set TF_CONFIG")
     add("--task", metavar="JOB:INDEX", help="which one: ps:0, worker:3, learner:0 or chief:0")
-    add("--allow-open-ports", action="store_true", help="run where ports cannot be confined")
+    key_help = "the key that its tasks share (default: ~/.config/asyncrl/cluster.key)"
+    add("--cluster-key", type=Path, metavar="FILE", help=key_help)
+    add("--allow-open-ports", action="store_true", help="let that task listen on every address")
     for title, flags in _SETTING_FLAGS.items():
         for key, metavar, line in flags:
             takes: Any = (

@@ -111,7 +111,11 @@ def _explain(error: MarkedYAMLError, text: str, source: str) -> str:
         hint = f" Line {line} has a no-break space."
     elif re.search(r"^ *\t", text, re.MULTILINE):
         hint = " Indent with spaces, not tabs."
-    return f"{source}{place}: {' '.join(str(error.problem).split())}.{hint}"
+    # These complaints quote a value, which may be a password.
+    problem = re.sub(r" with value .*", "", " ".join(str(error.problem).split()))
+    if re.search("undefined (alias|tag)|constructor for the tag", problem):
+        problem = "a value begins with * or !, so put it in quotes"
+    return f"{source}{place}: {problem}.{hint}"
 
 
 def _check_limits(text: str, source: str) -> None:

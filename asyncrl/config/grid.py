@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 from asyncrl.config.files import parse_yaml
 from asyncrl.config.layers import to_layer
 from asyncrl.config.presets import Layer
+from asyncrl.config.secrets import concealed
+from asyncrl.encoding import encode
 from asyncrl.errors import InputError
 
 Grid = dict[str, list[Any]]
@@ -62,12 +64,19 @@ def spelt(value: Any) -> str:
 def _parse_axis(assignment: str) -> tuple[str, list[Any]]:
     key, _, text = (part.strip() for part in assignment.partition("="))
     values = parse_yaml(f"[{text}]", f"--grid {key}") if key else []
+    if "kwargs" in key and isinstance(values, list):
+        values = [encode(value, key) for value in values]
     try:
         json.dumps(values, allow_nan=False)
     except (TypeError, ValueError):
         values = []
     if not values or not isinstance(values, list):
         raise InputError(f"--grid takes KEY=VALUE,VALUE, as in algo=a3c,ppo, not {assignment!r}.")
+    if any(concealed(to_layer({key: value}))[1] for value in values):
+        raise InputError(
+            f"--grid {key} has a secret, which would be stored in the names of the runs. Put it in "
+            "an environment variable, and give a reference in quotes, as in '${env:NAME}'."
+        )
     return key, values
 
 

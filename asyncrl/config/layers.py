@@ -1,11 +1,12 @@
 """Partial settings from files, flags and `--set`, and how they combine."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from asyncrl.config.files import MAX_DEPTH, parse_yaml
 from asyncrl.config.presets import Layer
+from asyncrl.encoding import encode, is_tagged
 from asyncrl.errors import InputError
 
 SECTIONS = ("env", "algo", "network", "optimizer", "replay", "resources", "evaluation")
@@ -16,14 +17,18 @@ def merge(*layers: Layer) -> Layer:
     merged: Layer = {}
     for layer in layers:
         for key, value in layer.items():
-            if isinstance(value, dict) and isinstance(merged.get(key), dict):
+            if (
+                isinstance(value, dict)
+                and isinstance(merged.get(key), dict)
+                and not is_tagged(value)
+            ):
                 value = merge(merged[key], value)
             merged[key] = value
     return merged
 
 
 def to_layer(entries: Mapping[Any, Any]) -> Layer:
-    """Expand dotted keys, and `algo: dqn` into `algo: {name: dqn}`."""
+    """Expand dotted keys, and `algo: dqn` into `algo: {name: dqn}`. Arguments become JSON."""
     layer: Layer = {}
     for dotted, value in entries.items():
         section, *keys = str(dotted).split(".")
@@ -35,7 +40,24 @@ def to_layer(entries: Mapping[Any, Any]) -> Layer:
             # A heading with every line under it commented out is null.
             value = {} if value is None else {"name": value}
         layer = merge(layer, {section: value})
-    return layer
+    return map_kwargs(layer, encode)
+
+
+def map_kwargs(layer: Layer, change: Callable[[Any, str], Any]) -> Layer:
+    """Apply `change` to each mapping of arguments for the user's code, and to its dotted key."""
+
+    def within(section: Any, prefix: str) -> Any:
+        if not isinstance(section, dict):
+            return section
+        changed = dict(section)
+        for key, value in section.items():
+            if str(key).endswith("kwargs"):
+                changed[key] = change(value, f"{prefix}.{key}")
+            elif key == "wrappers" and isinstance(value, list | tuple):
+                changed[key] = [within(x, f"{prefix}.{key}.{i}") for i, x in enumerate(value)]
+        return changed
+
+    return {name: within(x, name) if name in SECTIONS else x for name, x in layer.items()}
 
 
 def dotted(layer: Layer) -> dict[str, Any]:

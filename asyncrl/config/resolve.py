@@ -1,16 +1,15 @@
 """From layers to checked settings: the one place where settings are refused."""
 
 import math
-import os
 import reprlib
 from collections.abc import Collection
-from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from asyncrl.config import compatibility
 from asyncrl.config.layers import SECTIONS, merge
+from asyncrl.config.machine import usable_cores
 from asyncrl.config.presets import AUTO, DEFAULT_ALGORITHM, PRESETS, Layer, Trait
 from asyncrl.config.presets.preset import COMMON
 from asyncrl.config.settings import AlgoSettings, EnvSettings, Settings
@@ -90,16 +89,6 @@ def workers_of(given: Layer) -> int:
     if "workers" in given or explicit.repeatable:
         return explicit.workers
     return min(usable_cores(), _MOST_DEFAULT_WORKERS)
-
-
-def usable_cores() -> int:
-    """The cores that this process may run on, within a container's CPU quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    try:
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return min(cores or 1, math.ceil(int(quota) / int(period)))
-    except (OSError, ValueError):
-        return cores or 1
 
 
 def help_lines(algo: type[AlgoSettings]) -> dict[str, str]:

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple, TypeVar
 
 from asyncrl.backend.framework import tf
 from asyncrl.distributed import remote
-from asyncrl.distributed.addresses import SILENT, why_silent
 from asyncrl.distributed.cluster import Cluster, Task
 from asyncrl.distributed.mailbox import Mailbox, encode
 from asyncrl.distributed.remote import UNGUARDED, Remote, Unreachable
 from asyncrl.distributed.server import open_session
+from asyncrl.distributed.transport import SILENT, why_silent
 from asyncrl.errors import InputError
 from asyncrl.version import __version__
 
@@ -81,7 +81,7 @@ class Board:
 
     def probe(self, may_be_slow: bool = False) -> None:
         """Raise unless a server answers. Unlike a session, this is sure to return soon."""
-        why = why_silent(self._cluster.route(self.task))
+        why = why_silent(self._cluster, self.task)
         if why is not None and not (may_be_slow and why == SILENT):
             raise Unreachable(why, self.name)
 
@@ -109,8 +109,8 @@ class Board:
 
     def _identity(self) -> dict[str, Any]:
         """These keys stay as they are in every version."""
-        cluster = self._cluster
-        return {"version": __version__, "task": str(self.task), "spec": cluster.key or cluster.jobs}
+        spec = self._cluster.launch_id or self._cluster.jobs
+        return {"version": __version__, "task": str(self.task), "spec": spec}
 
     def _check(self, theirs: dict[str, Any]) -> None:
         ours, server = self._identity(), self.name

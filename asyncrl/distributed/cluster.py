@@ -1,12 +1,18 @@
 """Which tasks a run has, and where they listen."""
 
+import re
+import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
-from asyncrl.distributed.addresses import LOOPBACK, reserve_port, split
+from asyncrl.errors import InputError
+
+_PLAIN_AND_SHORT = r"[\w/.-]{1,60}"
+"""A socket's path has at most 108 bytes, and `ssh` would split one at a colon."""
 
 
 class Task(NamedTuple):
@@ -20,29 +26,43 @@ class Task(NamedTuple):
     def device(self) -> str:
         return f"/job:{self.job}/task:{self.number}"
 
+    @property
+    def name(self) -> str:
+        """The file name of its socket, and the host name by which TensorFlow asks for it."""
+        return f"{self.job}-{self.number}"
+
 
 PS = Task("ps", 0)
 """The one that holds the counters and the reports, beside its share of the weights."""
 LEARNER = Task("learner", 0)
 
 
+class Endpoint(NamedTuple):
+    """How one command takes part in a user's cluster."""
+
+    task: Task
+    host: str
+    """The address that it listens on, or "" for all."""
+    key_file: Path
+
+
 @dataclass(frozen=True)
 class Cluster:
     jobs: dict[str, list[str]]
-    """TensorFlow's cluster spec: the `host:port` of each task of each job."""
-    key: str | None = None
-    """What the tasks of a cluster that one command made have in common. Their addresses need
-    not be, since each host has its own ends of the tunnels. A user's spec has no key."""
-    open_here: Task | None = None
-    """This command's task, if it listens everywhere. Its address may not lead back to it."""
+    """The `host:port` of each task of each job. Only a user's spec has real addresses."""
+    launch_id: str | None = None
+    """What the tasks of a cluster that one command made have in common. A user's spec has none."""
+    folder: Path | None = None
+    """Holds the sockets of this machine's tasks, and of the SSH tunnels to other tasks."""
+    endpoint: Endpoint | None = None
+    """In a user's cluster, where all other tasks are reached over TLS."""
 
     def address(self, task: Task) -> str:
         return self.jobs[task.job][task.number]
 
-    def route(self, task: Task) -> str:
-        """Where to call a task from this machine."""
-        address = self.address(task)
-        return f"{LOOPBACK}:{split(address)[1]}" if task == self.open_here else address
+    def socket_path(self, name: str) -> Path:
+        assert self.folder is not None
+        return self.folder / name
 
     def tasks(self, job: str) -> list[Task]:
         return [Task(job, number) for number in range(len(self.jobs.get(job, [])))]
@@ -53,7 +73,7 @@ class Cluster:
         return self.tasks("learner") + self.tasks("worker")
 
     def describe(self, task: Task) -> str:
-        return str(task) if self.key else f"{task} at {self.address(task)}"
+        return str(task) if self.launch_id else f"{task} at {self.address(task)}"
 
     @property
     def master(self) -> Task:
@@ -61,17 +81,24 @@ class Cluster:
         return Task("chief" if "chief" in self.jobs else "worker", 0)
 
     def describe_master(self) -> str:
-        return "the master" if self.key else f"the master ({self.describe(self.master)})"
+        return "the master" if self.launch_id else f"the master ({self.describe(self.master)})"
+
+
+@contextmanager
+def private_folder() -> Iterator[Path]:
+    """A new directory for sockets, which only this user can enter."""
+    parent = tempfile.gettempdir()
+    parent = parent if re.fullmatch(_PLAIN_AND_SHORT, parent, re.ASCII) else "/tmp"
+    try:
+        folder = tempfile.TemporaryDirectory(prefix="asyncrl-", dir=parent)
+    except OSError as error:
+        raise InputError(f"cannot create a directory in {parent}: {error.strerror}.") from None
+    with folder:
+        yield Path(folder.name)
 
 
 @contextmanager
 def local_cluster(ps_tasks: int, workers: int, learners: int = 0) -> Iterator[Cluster]:
-    """A cluster on free loopback ports, which stay reserved while the context lasts."""
-    with ExitStack() as stack:
-
-        def address() -> str:
-            return f"{LOOPBACK}:{stack.enter_context(reserve_port(0)).getsockname()[1]}"
-
-        counts = {"ps": ps_tasks, "learner": learners, "worker": workers}
-        jobs = {job: [address() for _ in range(count)] for job, count in counts.items() if count}
-        yield Cluster(jobs, uuid.uuid4().hex)
+    counts = {"ps": ps_tasks, "learner": learners, "worker": workers}
+    with private_folder() as folder:
+        yield Cluster({job: [""] * n for job, n in counts.items() if n}, uuid.uuid4().hex, folder)

@@ -1,106 +1,110 @@
-"""Closing a server's port on every interface but one.
+"""Moving a server from its TCP port to a Unix socket that only its owner can reach.
 
 A `tf.distribute.Server` listens on every interface and runs any graph that it is sent. It has no
-option against either, so its socket is found among this process's descriptors and confined.
+option against either, so its listener is found among this process's descriptors and replaced.
+That rests on gRPC's internals, so the result is checked.
 """
 
 import ctypes
+import errno
 import os
-import select
+import re
 import socket
-import struct
-import sys
+import stat
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from asyncrl.distributed.addresses import LOOPBACK_DEVICE, IpAddress, device_of, parse_ip
+from asyncrl.distributed.transport import listen_at
 
 _DESCRIPTORS = Path("/proc/self/fd")
-_SO_ATTACH_FILTER = 26
-_ACCEPT_DEADLINE = 2.0
+_CLOSING_SECONDS = 10.0
 
 
-def why_unconfinable() -> str | None:
-    """The reason that ports cannot be confined on this system, or None if they can."""
-    if sys.platform != "linux" or not _DESCRIPTORS.is_dir():
-        return "that needs Linux with /proc"
-    try:
-        with socket.socket() as trial:
-            _bind_to_device(trial, LOOPBACK_DEVICE)
-    except OSError as error:
-        return f"the kernel refuses to bind a socket to a device ({error.strerror})"
-    return None
+class _EpollEvent(ctypes.Structure):
+    """Python's `select.epoll` cannot set an event's data."""
+
+    _pack_ = int(os.uname().machine == "x86_64")
+    _fields_ = (("events", ctypes.c_uint32), ("data", ctypes.c_uint64))
 
 
-def confine(port: int, device: str) -> None:
-    """Bind this process's listener on `port` to an interface, and cut off who got in elsewhere."""
-    found = False
-    for listener in _sockets_on(port, listening=True):
-        found = True
-        _bind_to_device(listener, device)
-        # A connection still in the backlog has no descriptor yet, so let the server accept it.
-        backlog = select.poll()
-        backlog.register(listener, select.POLLIN)
-        deadline = time.monotonic() + _ACCEPT_DEADLINE
-        while backlog.poll(0) and time.monotonic() < deadline:
-            time.sleep(0.005)
-    if not found:
-        raise OSError(f"no socket of this process listens on port {port}")
-    drop_foreign_connections(port, device)
+def confine(port: int, path: Path) -> None:
+    """Call it before the server is started. Raises `OSError` unless the port is then closed."""
+    if not is_private(path.parent):
+        raise PermissionError(f"other users can enter {path.parent}")
+    listeners = [descriptor for descriptor, x in _sockets_on(port) if _is_listening(x)]
+    if not listeners:
+        raise OSError(f"its listener on port {port} was not found")
+    with listen_at(path) as replacement:
+        replacement.setblocking(False)
+        for descriptor in listeners:
+            _replace(descriptor, replacement)
+    # The port closes once no thread is inside `accept`. After that, no connection can appear.
+    deadline = time.monotonic() + _CLOSING_SECONDS
+    while _answers(port) or _cut_connections(port):
+        if time.monotonic() > deadline:
+            raise OSError(f"port {port} stays open")
+        time.sleep(0.01)
 
 
-def drop_foreign_connections(port: int, device: str) -> None:
-    for connection in _sockets_on(port, listening=False):
-        with suppress(OSError):  # Its peer may have left, or it only reserves the port.
-            peer = parse_ip(connection.getpeername()[0])
-            if device_of(peer) is None and not _faces(device, peer):
-                connection.shutdown(socket.SHUT_RDWR)
+def is_private(path: Path) -> bool:
+    status = path.lstat()
+    return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IRWXG | stat.S_IRWXO)
 
 
-def _faces(device: str, peer: IpAddress) -> bool:
-    """Whether the route to a peer leaves through the interface. Nothing is sent."""
-    family = socket.AF_INET if peer.version == 4 else socket.AF_INET6
-    with suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as trial:
-        trial.connect((str(peer), 9))
-        return device_of(parse_ip(trial.getsockname()[0])) == device
-    return False
+def _replace(descriptor: int, replacement: socket.socket) -> None:
+    """An epoll set forgets a socket that is closed, so the new one is added with the same data."""
+    watchers = list(_watchers_of(descriptor))
+    os.dup2(replacement.fileno(), descriptor, inheritable=False)
+    libc, add = ctypes.CDLL(None, use_errno=True), 1
+    for epoll, events, data in watchers:
+        if libc.epoll_ctl(epoll, add, descriptor, ctypes.byref(_EpollEvent(events, data))):
+            raise OSError(f"epoll_ctl failed: {os.strerror(ctypes.get_errno())}")
 
 
-def _bind_to_device(listener: socket.socket, device: str) -> None:
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, device.encode())
-    # That refuses new handshakes, but one begun earlier could be finished at any later time.
-    # This classic BPF filter drops its last packet.
-    instructions = [
-        (0x20, 0, 0, 0xFFFFF008),  # Load the index of the interface that the packet came in on.
-        (0x15, 1, 0, socket.if_nametoindex(device)),  # If it is this one,
-        (0x15, 0, 1, socket.if_nametoindex(LOOPBACK_DEVICE)),  # or the one within this host,
-        (0x06, 0, 0, 0xFFFFFFFF),  # keep the packet,
-        (0x06, 0, 0, 0),  # else drop it.
-    ]
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *i) for i in instructions))
-    program = struct.pack("HP", len(instructions), ctypes.addressof(code))
-    # Some sandboxes' network stacks have no filters; the device binding holds there too.
-    with suppress(OSError):
-        listener.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, program)
+def _watchers_of(descriptor: int) -> Iterator[tuple[int, int, int]]:
+    """Each epoll set that watches it, with the events and the data that it was given."""
+    for entry in list(_DESCRIPTORS.with_name("fdinfo").iterdir()):
+        with suppress(FileNotFoundError):
+            pattern = rf"^tfd:\s*{descriptor}\s+events:\s*(\w+)\s+data:\s*(\w+)"
+            if found := re.search(pattern, entry.read_text(), re.MULTILINE):
+                yield int(entry.name), int(found[1], 16), int(found[2], 16)
 
 
-def _sockets_on(port: int, listening: bool) -> Iterator[socket.socket]:
+def _answers(port: int) -> bool:
+    with socket.socket() as trial:
+        trial.settimeout(1.0)
+        return trial.connect_ex(("127.0.0.1", port)) != errno.ECONNREFUSED
+
+
+def _cut_connections(port: int) -> int:
+    """Returns how many are left. gRPC drops the requests of each one before it closes it."""
+    count = 0
+    for _, connection in _sockets_on(port):
+        count += 1
+        with suppress(OSError):
+            connection.shutdown(socket.SHUT_RDWR)
+    return count
+
+
+def _is_listening(candidate: socket.socket) -> bool:
+    return bool(candidate.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN))
+
+
+def _sockets_on(port: int) -> Iterator[tuple[int, socket.socket]]:
+    """Each one's descriptor, and a copy of it."""
     for entry in list(_DESCRIPTORS.iterdir()):
         try:
-            descriptor = os.dup(int(entry.name))
+            copy = os.dup(int(entry.name))
         except OSError:
             continue
         try:
-            candidate = socket.socket(fileno=descriptor)
+            candidate = socket.socket(fileno=copy)
         except OSError:
-            os.close(descriptor)
+            os.close(copy)
             continue
         with candidate:
-            if (
-                candidate.family in (socket.AF_INET, socket.AF_INET6)
-                and candidate.getsockname()[1] == port
-                and candidate.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN) == listening
-            ):
-                yield candidate
+            is_internet = candidate.family in (socket.AF_INET, socket.AF_INET6)
+            if is_internet and candidate.getsockname()[1] == port:
+                yield int(entry.name), candidate

@@ -1,4 +1,4 @@
-"""Where a task may listen: checked before anything is started."""
+"""Where a task of a user's cluster listens: checked before anything is started."""
 
 import errno
 import socket
@@ -6,7 +6,6 @@ import time
 
 from asyncrl.distributed import addresses
 from asyncrl.distributed.cluster import PS, Cluster, Task
-from asyncrl.distributed.confinement import why_unconfinable
 from asyncrl.errors import InputError
 
 _NAME_PATIENCE = 60.0
@@ -15,41 +14,30 @@ _PORT_PATIENCE = 2.0
 """A task that was just killed takes a moment to let go of its port."""
 
 
-def own_device(open_ports: bool) -> str | None:
-    """For a cluster that asyncrl makes: loopback, or None where the user allows what must be."""
-    why = why_unconfinable()
-    if why is not None and not open_ports:
-        raise InputError(
-            f"the servers' ports cannot be closed to other hosts here: {why}. "
-            "Behind a firewall, start with --allow-open-ports."
-        )
-    return None if why else addresses.LOOPBACK_DEVICE
-
-
-def find_device(cluster: Cluster, task: Task) -> str:
-    """The interface that holds the address of a task of a user's cluster."""
-    own_device(open_ports=False)
+def find_host(cluster: Cluster, task: Task) -> str:
+    """The address of this host that the spec gives the task."""
     host, _ = addresses.split(cluster.address(task))
     is_own_name = host.partition(".")[0] == socket.gethostname().lower().partition(".")[0]
     deadline = time.monotonic() + (_NAME_PATIENCE if is_own_name else 0)
     while True:
         resolved = addresses.resolve(host)
-        devices = [device for device in map(addresses.device_of, resolved) if device]
-        if devices or time.monotonic() >= deadline:
+        own = list(filter(addresses.is_here, resolved))
+        if own or time.monotonic() >= deadline:
             break
         time.sleep(0.5)
     if not resolved:
         raise InputError(f"{task}: its host name {host} is unknown here.")
-    if not devices:
+    if not own:
         known = "" if host == str(resolved[0]) else f" ({resolved[0]})"
         raise InputError(
             f"{task}: {host}{known} is not an address of this host. Check --task; behind address "
-            "translation and a firewall, add --allow-open-ports."
+            "translation, add --allow-open-ports."
         )
-    device = next((name for name in devices if name != addresses.LOOPBACK_DEVICE), devices[0])
-    if device == addresses.LOOPBACK_DEVICE:
+    # Peers try each address of a name, and more of them have IPv4 than IPv6.
+    address = min(own, key=lambda x: (x.is_loopback, x.version))
+    if address.is_loopback:
         _check_peers_are_here(cluster, task)
-    return device
+    return str(address)
 
 
 def _check_peers_are_here(cluster: Cluster, task: Task) -> None:
@@ -61,7 +49,7 @@ def _check_peers_are_here(cluster: Cluster, task: Task) -> None:
     )
     for host, peer in {addresses.split(cluster.address(t))[0]: t for t in peers}.items():
         resolved = addresses.resolve(host)
-        if resolved and not any(map(addresses.device_of, resolved)):
+        if resolved and not any(map(addresses.is_here, resolved)):
             raise InputError(
                 f"{task}: {cluster.address(task)} is a loopback address here, which "
                 f"{cluster.describe(peer)} cannot reach. Put this host's network address in the "
@@ -75,7 +63,7 @@ def claim_port(cluster: Cluster, task: Task) -> socket.socket:
     deadline = time.monotonic() + _PORT_PATIENCE
     while True:
         try:
-            return addresses.reserve_port(port)
+            return addresses.bind("", port)
         except OSError as error:
             taken = error.errno == errno.EADDRINUSE
             if not taken or time.monotonic() > deadline:

@@ -10,7 +10,7 @@ import numpy as np
 
 from asyncrl.backend.calls import Call, bind
 from asyncrl.backend.framework import Tensor, tf
-from asyncrl.distributed.addresses import SILENT
+from asyncrl.distributed.transport import SILENT
 
 _ATTEMPTS = 5
 _MISTAKEN_FOR_A_REPEAT = re.compile(r"The same Run\w+ \(\w+\) request was received twice")

@@ -1,70 +1,76 @@
 """Starting a task's `tf.distribute.Server`, and opening sessions on the cluster."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
+from urllib.parse import quote
 
 from asyncrl.backend.calls import session_config
 from asyncrl.backend.framework import tf
-from asyncrl.distributed import addresses, confinement
+from asyncrl.distributed import addresses, transport
 from asyncrl.distributed.cluster import Cluster, Task
-from asyncrl.errors import InputError
+from asyncrl.distributed.confinement import confine
+from asyncrl.errors import RunError
 
 _CHANNEL_OPTIONS = {
-    # gRPC follows proxy variables even to loopback.
-    "grpc.enable_http_proxy": 0,
-    # A call that has heard nothing for 5 s sends a ping, and fails if that or any data goes
-    # unanswered for 10 s. Else a machine that vanished would be given a quarter of an hour.
+    # A call that has heard nothing for 5 s sends a ping, and fails if that goes unanswered.
     "grpc.keepalive_time_ms": 5_000,
     "grpc.keepalive_timeout_ms": 10_000,
     "grpc.http2.ping_timeout_ms": 10_000,
-    # A host name may pass to a new machine.
-    "grpc.dns_min_time_between_resolutions_ms": 1000,
 }
-_servers: list[Any] = []
-"""Kept from the garbage collector, which would try to stop them."""
+_servers: dict[Task, Any] = {}
+"""This process's. It is kept from the garbage collector, which would try to stop it."""
+_proxies: set[int] = set()
+"""The processes that have started theirs."""
 
 
-def start_server(cluster: Cluster, task: Task, device: str | None, threads: int = 1) -> None:
-    """Serve on one interface, or with None on all, until this process ends: it cannot stop."""
-    _configure_channels()
-    address = cluster.address(task)
-    _, port = addresses.split(address)
+def start_server(
+    cluster: Cluster, task: Task, threads: int = 1, say: Callable[[str], None] = print
+) -> None:
+    """Serve until this process ends, because a server cannot stop."""
+    _configure_channels(cluster)
+    if task.job != "worker":
+        transport.allow_many_connections()
+    jobs = {
+        job: ["localhost:0" if x == task else f"{x.name}:1" for x in cluster.tasks(job)]
+        for job in cluster.jobs
+    }
+    # It listens at once, on any free port, but it handles no request until it is started.
+    _servers[task] = server = tf.distribute.Server(
+        jobs, task.job, task.number, config=session_config(threads), start=False
+    )
     try:
-        # It listens at once, but handles no request until it is started.
-        server = tf.distribute.Server(
-            cluster.jobs,
-            job_name=task.job,
-            task_index=task.number,
-            config=session_config(threads),
-            start=False,
-        )
-    except tf.errors.OpError:
-        raise InputError(f"cannot listen on {address}: the port is taken.") from None
-    _servers.append(server)
-    if device is not None:
-        confinement.confine(port, device)
+        confine(addresses.split(server.target)[1], cluster.socket_path(task.name))
+    except OSError as error:
+        raise RunError(
+            f"its server could not be closed to other users, so it will not serve: {error}."
+        ) from None
     server.start()
-    if device is not None:
-        confinement.drop_foreign_connections(port, device)
+    if cluster.endpoint is not None:
+        transport.start_tls_listener(cluster, say)
 
 
 def open_session(cluster: Cluster, through: Task, others: Iterable[Task], seconds: float) -> Any:
     """A session on one task's server that also sees `others`. Most calls fail after `seconds`."""
-    _configure_channels()
+    _configure_channels(cluster)
     config = session_config()
     # Without filters a session waits for every task of the cluster, the dead ones included.
     config.device_filters.extend(task.device for task in (through, *others))
     config.operation_timeout_in_ms = round(1000 * seconds)
     # These graphs are a handful of operations, and optimizing them only delays the start.
     config.graph_options.rewrite_options.disable_meta_optimizer = True
-    return tf.compat.v1.Session(f"grpc://{cluster.route(through)}", tf.Graph(), config)
+    # With its own server's target, a session calls that server directly and uses no socket.
+    target = _servers[through].target if through in _servers else f"grpc://{through.name}:1"
+    return tf.compat.v1.Session(target, tf.Graph(), config)
 
 
-def _configure_channels() -> None:
-    """TensorFlow reads these when it first dials. The user's own options come last, and win."""
-    ours = ",".join(f"{name}={value}" for name, value in _CHANNEL_OPTIONS.items())
-    theirs = os.environ.get("TF_GRPC_DEFAULT_OPTIONS", "")
-    if not theirs.startswith(ours):
-        os.environ["TF_GRPC_DEFAULT_OPTIONS"] = f"{ours},{theirs}".rstrip(",")
-    os.environ.setdefault("GRPC_DNS_RESOLVER", "native")  # The one that our own checks ask.
+def _configure_channels(cluster: Cluster) -> None:
+    """TensorFlow reads these when it first dials. A later option wins, and the proxy must."""
+    if os.getpid() in _proxies:
+        return
+    _proxies.add(os.getpid())
+    proxy = quote(f"unix:{transport.start_proxy(cluster)}", safe="")
+    options = [f"{name}={value}" for name, value in _CHANNEL_OPTIONS.items()]
+    options.append(os.environ.get("TF_GRPC_DEFAULT_OPTIONS", ""))
+    options += ["grpc.enable_http_proxy=1", f'grpc.http_proxy="http://{proxy}"']
+    os.environ["TF_GRPC_DEFAULT_OPTIONS"] = ",".join(filter(None, options))

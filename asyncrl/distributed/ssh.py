@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import re
+import secrets
 import select
 import shlex
 import subprocess
@@ -13,9 +14,9 @@ import time
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from asyncrl.distributed.addresses import LOOPBACK
 from asyncrl.errors import InputError
 from asyncrl.version import __version__
 
@@ -31,6 +32,7 @@ _OPTIONS = (
     "RemoteCommand=none",
     "ClearAllForwardings=no",
     "ExitOnForwardFailure=no",  # One from the user's config may be in use by another login.
+    "StreamLocalBindUnlink=yes",  # An earlier login may have left its sockets here.
     "LogLevel=INFO",  # The level at which it says that one of ours has failed.
 )
 _IMPORT = "import sys; sys.path = list(filter(None, sys.path)); import asyncrl"
@@ -41,8 +43,8 @@ _START = (  # Up to the greeting, this has to work with every version.
 _GREETING_SECONDS = 45.0
 _CLOSING_SECONDS = 4.0
 _LONGEST_LINE = 1 << 20
-_TUNNEL_NOISE = re.compile(r"channel \d+: open failed|connect_to \S+ port \d+: failed")
-_FORWARD_FAILED = re.compile(r"port forwarding failed for listen port (\d+)")
+_TUNNEL_NOISE = re.compile(r"channel \d+: open failed|connect.to \S+ port -?\d+:? failed")
+_FORWARD_FAILED = re.compile(r"port forwarding failed for listen path (\S+)")
 
 
 class Host(NamedTuple):
@@ -77,23 +79,21 @@ class Disconnected(Exception):
 
 
 class Login:
-    """One `ssh` process, with tunnels from loopback to loopback."""
+    """One `ssh` process, with tunnels between Unix sockets."""
 
-    def __init__(
-        self,
-        host: Host,
-        inward: Iterable[tuple[int, int]],
-        outward: Iterable[tuple[int, int]] = (),
-    ) -> None:
-        """Each tunnel is a port there and a port here. The `inward` ones listen there."""
+    def __init__(self, host: Host, inward: Iterable[Path], outward: Iterable[Path] = ()) -> None:
+        """The `inward` sockets are those of tasks here. The `outward` ones lead to tasks there."""
         self._host = host
-        self._inward = dict(inward)
+        # sshd binds its sockets before the agent can make a directory for them.
+        self._folder, tunnels = _temporary_path(), {here: _temporary_path() for here in inward}
+        self._inward = {here.name: there for here, there in tunnels.items()}
         self._said: deque[str] = deque(maxlen=8)
         self._messages: list[Any] = []
         command = ["ssh", "-T", *(f"-o{option}" for option in _OPTIONS)]
-        command += [f"-R{LOOPBACK}:{a}:{LOOPBACK}:{b}" for a, b in self._inward.items()]
-        command += [f"-L{LOOPBACK}:{here}:{LOOPBACK}:{there}" for there, here in outward]
-        command += ["--", host.name, shlex.join(["sh", "-c", _script(host.python)])]
+        command += [f"-R{there}:{here}" for here, there in tunnels.items()]
+        command += [f"-L{here}:{self._folder}/{here.name}" for here in outward]
+        script = _script(host.python, tunnels.values())
+        command += ["--", host.name, shlex.join(["sh", "-c", script])]
         pipe = subprocess.PIPE
         try:
             ssh: Any = subprocess.Popen(
@@ -118,6 +118,11 @@ class Login:
             )
         if version != __version__:
             raise InputError(f"it has asyncrl {version}, and this machine has {__version__}.")
+
+    @property
+    def sockets(self) -> dict[str, Any]:
+        """For the agent: the directory that it is to make, and where each tunnel listens."""
+        return {"folder": self._folder, "tunnels": self._inward}
 
     def send(self, message: Any) -> None:
         with suppress(OSError):  # Its end shows in `receive`, with the reason.
@@ -152,8 +157,11 @@ class Login:
                 with suppress(ValueError):  # A cut may tear the last one.
                     self._messages.append(json.loads(line.removeprefix(MARK)))
                 self._said.clear()
-            elif failed and int(failed[1]) in self._inward:
-                raise Disconnected("its sshd refuses to forward a port (see AllowTcpForwarding)")
+            elif failed and failed[1] in self._inward.values():
+                raise Disconnected(
+                    "its sshd refuses to forward a socket (see AllowTcpForwarding and "
+                    "AllowStreamLocalForwarding)"
+                )
             elif line and not _TUNNEL_NOISE.search(line):
                 others.append(line)
                 self._said.append(line)
@@ -173,7 +181,11 @@ def _leave_terminal() -> None:
         fcntl.ioctl(os.open("/dev/tty", os.O_RDWR), termios.TIOCNOTTY)
 
 
-def _script(python: str | None) -> str:
+def _temporary_path() -> str:
+    return f"/tmp/asyncrl-{secrets.token_hex(16)}"
+
+
+def _script(python: str | None, leftovers: Iterable[str] = ()) -> str:
     """For `sh`, on one line: the user's login shell may be any."""
     beside_command = '"$(dirname "$(command -v asyncrl-train || echo /dev/null/x)")/python"'
     if python is None:
@@ -183,8 +195,10 @@ def _script(python: str | None) -> str:
     else:
         candidates = shlex.quote(python)
     return (
+        f"trap {shlex.quote(shlex.join(['rm', '-f', *leftovers]))} EXIT; "
         f"cd {shlex.quote(os.getcwd())} 2>/dev/null; "  # noqa: PTH109
         f"for p in {candidates}; do "
-        f'"$p" -c {shlex.quote(_IMPORT)} 2>/dev/null && exec "$p" -c {shlex.quote(_START)}; '
+        f'"$p" -c {shlex.quote(_IMPORT)} 2>/dev/null || continue; '
+        f'"$p" -c {shlex.quote(_START)}; exit; '
         f"done; echo; echo {MARK}null"
     )

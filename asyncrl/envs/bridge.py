@@ -33,7 +33,7 @@ _CLOSING_SECONDS = 4.0
 class Bridge:
     """One process, in the caller's process group, for any number of simulations."""
 
-    def __init__(self, python: str) -> None:
+    def __init__(self, python: str, variables: dict[str, str]) -> None:
         self._python = python
         self._built = 0
         self._channel, theirs = Pipe()
@@ -45,7 +45,8 @@ class Bridge:
                 self._process = subprocess.Popen(
                     [program, "-c", _BOOTSTRAP, str(theirs.fileno()), package],
                     stdin=subprocess.DEVNULL,
-                    env={key: x for key, x in os.environ.items() if key != "PYTHONHOME"},
+                    env={key: x for key, x in os.environ.items() if key != "PYTHONHOME"}
+                    | variables,
                     pass_fds=[theirs.fileno()],
                 )
             except OSError as error:

@@ -2,11 +2,12 @@
 
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import gymnasium
 
 from asyncrl.config.settings import EnvSettings
+from asyncrl.encoding import decode
 from asyncrl.envs import atari
 from asyncrl.envs.batch import EnvBatch
 from asyncrl.envs.bridge import Bridge
@@ -25,6 +26,7 @@ from asyncrl.envs.spaces import MaskSource, Spaces
 from asyncrl.envs.stacking import StackedBatch
 from asyncrl.errors import InputError, broken
 from asyncrl.imports import IN_SCRIPT
+from asyncrl.variables import values_for
 
 _NATIVE = ("CartPole-v0", "CartPole-v1")
 """The ids whose vector form is known to be the same environment."""
@@ -58,7 +60,7 @@ def make_batch(
     is_plain = not settings.wrappers and settings.action_repeat == 1
     if size > 1 and is_plain and isinstance(source, Registered) and source.name in _NATIVE:
         limit = settings.max_episode_steps or source.spec.max_episode_steps
-        kwargs: dict[str, Any] = {**settings.kwargs, "max_episode_steps": limit}
+        kwargs = {**decode(settings.kwargs, "env.kwargs"), "max_episode_steps": limit}
         envs = gymnasium.make_vec(source.spec, size, "vector_entry_point", **kwargs)
         batch = NativeBatch(envs, settings)
     else:
@@ -83,7 +85,7 @@ def _simulate(settings: EnvSettings, recipe: Recipe, size: int) -> SimulatedBatc
             for name in settings.imports():
                 if name.startswith(IN_SCRIPT):
                     raise InputError(f"--env-python cannot reach {name}. Move it into a module.")
-            make = opened.enter_context(closing(Bridge(settings.python))).build
+            make = opened.enter_context(closing(Bridge(settings.python, values_for(recipe)))).build
         simulations = []
         for copy in range(size):
             context, seed = {**recipe.context, "env_index": copy}, (recipe.seed + copy) % 2**31

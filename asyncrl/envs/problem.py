@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from asyncrl.config import resolve
@@ -12,6 +12,7 @@ from asyncrl.config.settings import EnvSettings, Settings
 from asyncrl.envs import atari
 from asyncrl.envs.batch import BatchWrapper
 from asyncrl.envs.factory import ALONE, Context, local_source, make_batch
+from asyncrl.envs.footprint import Footprint, memory_in_use
 from asyncrl.envs.names import AtariGame
 from asyncrl.envs.policies import Policies, agents_in, describe, traits_of
 from asyncrl.envs.portable.sources import EDITOR, UNITY
@@ -33,6 +34,7 @@ class Problem:
     description: list[str]
     defaults: Layer = field(default_factory=dict)
     """What suits it better than the preset's values."""
+    footprint: Footprint = field(default_factory=Footprint)
 
 
 def settle(given: Layer, inspect: Callable[[Settings], Problem]) -> tuple[Settings, Problem]:
@@ -59,15 +61,28 @@ def inspected(given: Layer, inspect: Callable[[Settings], Problem]) -> tuple[Set
     return explicit, problem
 
 
-def inspect_env(settings: EnvSettings, context: Context = ALONE) -> Problem:
+def measure_env(settings: EnvSettings, context: Context) -> Problem:
+    """With its footprint, which only a process that does nothing else can measure."""
+    readings = [memory_in_use()]
+    problem = inspect_env(settings, context, lambda: readings.append(memory_in_use()))
+    before, during, after = *readings, memory_in_use()
+    # Another interpreter serves all the copies, but its memory goes when the one copy does.
+    each_copy = 0 if settings.python else max(0, during - after)
+    return replace(problem, footprint=Footprint(max(0, during - before - each_copy), each_copy))
+
+
+def inspect_env(
+    settings: EnvSettings, context: Context = ALONE, while_open: Callable[[], None] = lambda: None
+) -> Problem:
     game = local_source(settings)
     if isinstance(game, AtariGame):
-        return _inspect_game(game, settings)
+        return _inspect_game(game, settings, while_open)
     for key in _ATARI_ONLY:
         if getattr(settings, key) != EnvSettings.model_fields[key].default:
             raise InputError(f"env.{key} is for Atari games, and {settings.name} is not one.")
     with closing(make_batch(settings, 1, context=context)) as batch:
         batch.reset([0])
+        while_open()
     policies, inner = batch.policies, batch.inner if isinstance(batch, BatchWrapper) else batch
     assert isinstance(inner, SimulatedBatch)
     masks = {spaces.mask for spaces in policies.values() if not spaces.continuous} or {"none"}
@@ -82,9 +97,12 @@ def inspect_env(settings: EnvSettings, context: Context = ALONE) -> Problem:
     return Problem(derived, policies, traits, settings.frame_stack, description, defaults)
 
 
-def _inspect_game(game: AtariGame, settings: EnvSettings) -> Problem:
+def _inspect_game(
+    game: AtariGame, settings: EnvSettings, while_open: Callable[[], None]
+) -> Problem:
     with closing(make_batch(settings, 1)) as batch:
         policies = batch.policies
+        while_open()
     complete = atari.completed(game, settings)
     description = [
         f"{settings.name} is the Atari game {game.rom}: {describe(policies)}",

@@ -9,8 +9,8 @@ from asyncrl.config.resolve import explain_value
 from asyncrl.config.settings import Fraction, Integer, PolicyKind, Real, Section, setting
 from asyncrl.errors import InputError
 
-DEFAULT_STEP_LIMIT = 27_000
-"""For an environment with no limit of its own. It is as long as the longest Atari game."""
+ENDLESS_STEPS = 1_000_000
+"""An episode that is this long, and far longer than those of training, is taken to have no end."""
 
 
 class Options(Section):
@@ -18,7 +18,7 @@ class Options(Section):
     seed: Integer = setting(0, "the same seed gives the same returns (default: 0)", ge=0)
     max_episode_steps: Integer | None = setting(
         None,
-        f"cut episodes off here (default: their own limit, or {DEFAULT_STEP_LIMIT})",
+        "stop each episode after N steps (default: when the environment ends it)",
         ge=1,
         le=10**8,
     )

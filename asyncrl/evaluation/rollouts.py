@@ -1,8 +1,8 @@
 """Playing a checkpoint's episodes."""
 
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean, pstdev
@@ -17,12 +17,13 @@ from asyncrl.envs.names import AtariGame
 from asyncrl.envs.policies import SOLE, check_same
 from asyncrl.envs.portable.seeding import globals_preserved, seed_globals
 from asyncrl.envs.scoring import info_means
+from asyncrl.errors import broken
 from asyncrl.evaluation import screens
-from asyncrl.evaluation.options import DEFAULT_STEP_LIMIT, Options
+from asyncrl.evaluation.options import ENDLESS_STEPS, Options
 from asyncrl.evaluation.player import Player
-from asyncrl.evaluation.trust import check_trust, with_network
+from asyncrl.evaluation.trust import check_trust, variables_in, with_network
 from asyncrl.imports import IN_SCRIPT, is_path
-from asyncrl.runs.checkpoint import Checkpoint
+from asyncrl.runs.checkpoint import Checkpoint, History
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,18 @@ class Evaluation:
     """If there are several policies, each one's in the episodes that it took part in."""
     info_means: dict[str, float] = field(default_factory=dict)
     """Of each number in the episodes' last `info`."""
+    unfinished: list[bool] = field(default_factory=list)
+    """For each episode, whether the evaluator stopped it before its end."""
+
+    @property
+    def caveat(self) -> str | None:
+        stopped = [n for n, is_cut in zip(self.lengths, self.unfinished, strict=True) if is_cut]
+        if not stopped:
+            return None
+        return (
+            f"{len(stopped)} of {len(self.lengths)} episode(s) had not ended after {stopped[0]:,} "
+            "steps, so their returns are partial."
+        )
 
     @property
     def mean(self) -> float:
@@ -61,16 +74,19 @@ def play(
     settings, named = _env_settings(checkpoint, options)
     named = named if is_path(named) else None
     names = [*settings.imports(), *checkpoint.settings.agent_imports()]
+    names += variables_in(checkpoint.settings, settings)
     check_trust(path, names, [named, options.env_python, options.network], options.trust)
     if options.max_episode_steps is not None:
-        settings = settings.model_copy(update={"max_episode_steps": options.max_episode_steps})
+        # One more, so that it is the evaluator that stops the episode, and knows that it did.
+        beyond = options.max_episode_steps + 1
+        settings = settings.model_copy(update={"max_episode_steps": beyond})
     if options.render or options.video:
         screens.prepare_to_draw()
     live = options.render and screens.has_display()
     video = options.video or (path.with_suffix(".mp4") if options.render and not live else None)
     returns, lengths, by_policy = [], [], defaultdict(list)
-    interrupted, infos = False, list[dict[str, float]]()
-    with ExitStack() as stack:
+    interrupted, infos, unfinished = False, list[dict[str, float]](), []
+    with _without_exit(settings.name), ExitStack() as stack:
         stack.enter_context(globals_preserved())
         seed_globals(options.seed % 2**32)
         env = make_batch(settings, 1, live or bool(video), Context(run_mode="eval"), options.seed)
@@ -86,29 +102,45 @@ def play(
             f"Playing {path} (step {checkpoint.history.steps:,}) on {settings.name}, "
             f"{policy}{f' with epsilon {epsilon:g}' if epsilon else ''}"
         )
-        limit = env.step_limit or DEFAULT_STEP_LIMIT
+        limit = options.max_episode_steps or max(env.step_limit or 0, _endless(checkpoint.history))
         for number in range(options.episodes):
             seed = np.random.SeedSequence(options.seed, spawn_key=(number,))
             env.restore_wrappers(checkpoint.history.wrapper_state)
             try:
                 tallies, length, cut = _episode(env, player, seed, limit, outputs, on_step)
-            except screens.WindowClosed:
+            except screens.Enough:
                 interrupted = True
                 break
             scores = {name: tally.scores() for name, tally in tallies.items()}
             infos += [info for tally in tallies.values() for info in tally.infos.values()]
             returns.append(fmean(score for own in scores.values() for score in own))
             lengths.append(length)
+            unfinished.append(cut)
             means = {name: fmean(own) for name, own in scores.items() if own and name != SOLE}
             for name, mean in means.items():
                 by_policy[name].append(mean)
             note = "".join(f"; {name} {mean:g}" for name, mean in means.items())
-            note += " (cut off; see --max-episode-steps)" if cut else ""
+            note += " (unfinished; see --max-episode-steps)" if cut else ""
             say(f"episode {number + 1}: return {returns[-1]:g} in {length:,} steps{note}")
+            if cut and options.max_episode_steps is None:
+                break  # Each of the others might take as long.
     step = checkpoint.history.steps
     return Evaluation(
-        returns, lengths, step, video, interrupted, dict(by_policy), info_means(infos)
+        returns, lengths, step, video, interrupted, dict(by_policy), info_means(infos), unfinished
     )
+
+
+def _endless(history: History) -> int:
+    mean_length = history.steps // history.episodes if history.episodes else 0
+    return max(ENDLESS_STEPS, 10 * mean_length)
+
+
+@contextmanager
+def _without_exit(name: str) -> Iterator[None]:
+    try:
+        yield
+    except SystemExit as exit:
+        raise broken(name, f"it called sys.exit({exit.code!r}) during the evaluation") from exit
 
 
 def _episode(

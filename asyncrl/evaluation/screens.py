@@ -19,8 +19,8 @@ _INVISIBLE_DRIVERS = ("dummy", "offscreen")
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 
 
-class WindowClosed(Exception):
-    """The viewer has seen enough."""
+class Enough(Exception):
+    """Ends the playing early, as closing the window does."""
 
 
 def is_plainly_headless() -> bool:
@@ -63,7 +63,7 @@ def window(title: str, fps: float) -> Iterator[Screen]:
         pygame.display.flip()
         for event in pygame.event.get():
             if event.type == pygame.QUIT or getattr(event, "key", None) == pygame.K_ESCAPE:
-                raise WindowClosed
+                raise Enough
         clock.tick(fps)
 
     pygame.display.init()

@@ -5,9 +5,15 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from asyncrl import imports
+from asyncrl import imports, variables
+from asyncrl.config.secrets import PREFIX
+from asyncrl.config.settings import EnvSettings, Settings
 from asyncrl.errors import InputError
 from asyncrl.runs.checkpoint import Checkpoint
+
+
+class Untrusted(InputError):
+    """The checkpoint needs --trust."""
 
 
 def check_trust(path: Path, names: Iterable[str], own: Collection[str | None], trust: bool) -> None:
@@ -18,10 +24,21 @@ def check_trust(path: Path, names: Iterable[str], own: Collection[str | None], t
         if name and name not in imports.lent
     ]
     if foreign and not trust:
-        raise InputError(
-            f"{path} would import or start {', '.join(map(repr, foreign))}, which runs code. "
-            "If you trust the file, add --trust (in Python, trust=True)."
+        code = ", ".join(repr(name) for name in foreign if not name.startswith("$"))
+        read = ", ".join(name for name in foreign if name.startswith("$"))
+        deeds = [f"import or start {code}, which runs code"] * bool(code)
+        deeds += [f"read {read} from the environment"] * bool(read)
+        raise Untrusted(
+            f"{path} would {' and '.join(deeds)}. If you trust the file, add --trust (in Python, "
+            "trust=True)."
         )
+
+
+def variables_in(settings: Settings, env: EnvSettings | None = None) -> list[str]:
+    """Those that playing reads, as $NAME. The ones that asyncrl names are set for no other use."""
+    used = [env and env.model_dump(), settings.model_dump(include={"algo", "network"})]
+    names = variables.names_in(used)
+    return [f"${x}" for x in names if not x.startswith(PREFIX) and x not in variables.held]
 
 
 def trusted_agent(
@@ -29,7 +46,8 @@ def trusted_agent(
 ) -> Checkpoint:
     """For those who build its networks, and no environment."""
     checkpoint = with_network(checkpoint, builder)
-    check_trust(path, checkpoint.settings.agent_imports(), [builder], trust)
+    settings = checkpoint.settings
+    check_trust(path, settings.agent_imports() + variables_in(settings), [builder], trust)
     return checkpoint
 
 

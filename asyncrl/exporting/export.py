@@ -3,12 +3,18 @@
 import importlib.util
 import re
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from asyncrl.envs.policies import SOLE, Policies
 from asyncrl.envs.portable.seeding import globals_preserved
 from asyncrl.errors import InputError, RunError, did_you_mean
+from asyncrl.evaluation.options import Options, check_options
+from asyncrl.evaluation.trust import trusted_agent
+from asyncrl.exporting.scores import describe_scores, unscored
+from asyncrl.runs.atomic import copy_permissions, write_atomically
 from asyncrl.runs.checkpoint import Checkpoint
 
 _SUFFIXES = {"keras": ".keras", "saved-model": None, "onnx": ".onnx"}
@@ -16,49 +22,98 @@ _LARGEST_ERROR = 1e-3
 """Far above rounding, and far below a layer that was converted wrongly."""
 
 
+class Order(NamedTuple):
+    out: Path
+    format: str | None = None
+    agent: str | None = None
+    policy: str | None = None
+    """With "softmax", the export also samples an action."""
+    episodes: int | None = None
+
+
 class Exported(NamedTuple):
     note: Path
     error: float
     """The largest that its trial found."""
+    scores: list[str]
+    why_unscored: str | None
 
 
 def export_policy(
-    checkpoint: Checkpoint, out: Path, kind: str | None, agent: str | None
+    path: Path,
+    checkpoint: Checkpoint,
+    options: Options,
+    order: Order,
+    prepare_env: Callable[[Checkpoint, Options], None] = lambda *_: None,
 ) -> Exported:
-    kind, policy = _check_kind(out, kind), _policy_of(checkpoint.policies, agent)
+    """`options` say what is trusted. `prepare_env` is called before the environment is built."""
+    agent, out = trusted_agent(path, checkpoint, options.network, options.trust), order.out
+    kind, policy = _check_kind(out, order.format), _policy_of(agent.policies, order.agent)
+    if order.episodes is not None:
+        episodes = order.episodes and check_options(episodes=order.episodes).episodes
+        options = options.model_copy(update={"episodes": episodes})
     try:
         _check_place(out, kind)
+        ways = _ways_to_play(agent, policy, order.policy, options)
+        from asyncrl.exporting.note import write_up
+
         out.parent.mkdir(parents=True, exist_ok=True)
         with (
             tempfile.TemporaryDirectory(".partial", ".export.", out.parent.absolute()) as folder,
             globals_preserved(),
         ):
             draft, note = Path(folder, "policy" + (_SUFFIXES[kind] or "")), Path(folder, "note")
-            text, error = _write(checkpoint, policy, kind, draft, out)
-            note.write_text(text, "utf-8", "replace")
-            draft.replace(out)
-            note.replace(_note_of(out))
+            model, error = _write(agent, policy, kind, draft, order.policy == "softmax")
+            describe = partial(write_up, agent, policy, model, out, kind)
+            note.write_text(describe([unscored(*x) for x in ways.items()]), "utf-8", "replace")
+            for new, place in ((draft, out), (note, _note_of(out))):
+                copy_permissions(place, new)
+                new.replace(place)
+        # Only now, because an environment may hang, crash or change the directory.
+        note = _note_of(out).absolute()
+        scores, why_unscored = describe_scores(path, checkpoint, policy, ways, prepare_env)
+        write_atomically(note, describe(scores).encode(errors="replace"))
     except OSError as problem:
         raise InputError(f"cannot write {out}: {problem.strerror}.") from None
-    return Exported(_note_of(out), error)
+    return Exported(_note_of(out), error, scores, why_unscored)
+
+
+def _ways_to_play(
+    checkpoint: Checkpoint, policy: str, wanted: str | None, options: Options
+) -> dict[str, Options]:
+    """What is exported, and what `asyncrl-eval` plays by default, each by its description."""
+    # Only now, because importing TensorFlow takes seconds and bad input should not.
+    from asyncrl.algorithms.lineup import make_algorithm
+
+    algorithm = make_algorithm(checkpoint.settings, checkpoint.policies[policy])
+    samples = any(x.policy == "softmax" for x in algorithm.evaluation_behaviours())
+    if wanted not in (None, "greedy", "softmax" if samples else "greedy"):
+        choices = "greedy or softmax" if samples else "only greedy"
+        raise InputError(f"this agent's exported policy can be {choices}, not {wanted!r}.")
+    ways = {"The greedy policy, which is the output `action`,": "greedy"}
+    if samples:
+        where = (
+            "the output `sampled_action`"
+            if wanted == "softmax"
+            else "in an export with `--policy softmax`"
+        )
+        ways[f"The softmax policy, which `asyncrl-eval` plays and which is {where},"] = "softmax"
+    return {k: options.model_copy(update={"policy": x, "epsilon": 0.0}) for k, x in ways.items()}
 
 
 def _write(
-    checkpoint: Checkpoint, policy: str, kind: str, draft: Path, out: Path
-) -> tuple[str, float]:
-    """Returns its note, and its error."""
-    # Only now, because importing TensorFlow takes seconds and bad input should not.
+    checkpoint: Checkpoint, policy: str, kind: str, draft: Path, samples: bool
+) -> tuple[Any, float]:
+    """Returns the Keras model, and the error of what was written."""
     from asyncrl.exporting.formats import FORMATS
-    from asyncrl.exporting.note import write_up
-    from asyncrl.exporting.standalone import STATE, standalone
+    from asyncrl.exporting.standalone import standalone
     from asyncrl.exporting.trial import largest_error
 
-    model = standalone(checkpoint, policy)
-    memory = model.input[STATE].shape[1] if STATE in model.input else 0
+    model = standalone(checkpoint, policy, samples)
     advice = "" if kind == "saved-model" else " Try --format saved-model, which takes any layer."
     try:
         FORMATS[kind].write(model, draft)
-        error = largest_error(checkpoint, policy, FORMATS[kind].read(model, draft), memory)
+        error = largest_error(checkpoint, policy, FORMATS[kind].read(model, draft), model.input)
     except (OSError, InputError):
         raise
     except Exception as problem:  # Each library has errors of its own.
@@ -66,7 +121,7 @@ def _write(
         raise RunError(f"this network could not be exported as {kind}: {reason}.{advice}") from None
     if not error <= _LARGEST_ERROR:
         raise RunError(f"as {kind} the policy differs from the agent by {error:.2g}.{advice}")
-    return write_up(checkpoint, policy, model, out, kind), error
+    return model, error
 
 
 def _gist(problem: BaseException) -> str:

@@ -4,11 +4,20 @@ import json
 from pathlib import Path
 
 from asyncrl.backend.framework import keras
+from asyncrl.config.resolve import check_env
+from asyncrl.config.secrets import concealed
 from asyncrl.envs import atari
 from asyncrl.envs.portable.simulation import MASK
 from asyncrl.envs.spaces import Spaces
 from asyncrl.exporting.formats import own_objects
-from asyncrl.exporting.standalone import ACTION, NEXT_STATE, STATE, input_names
+from asyncrl.exporting.standalone import (
+    ACTION,
+    NEXT_STATE,
+    RANDOM,
+    SAMPLED_ACTION,
+    STATE,
+    input_names,
+)
 from asyncrl.rl.exploration import ILLEGAL
 from asyncrl.runs.checkpoint import Checkpoint
 from asyncrl.version import __version__
@@ -29,19 +38,27 @@ _CALLS = {
 }
 
 
-def write_up(checkpoint: Checkpoint, policy: str, model: keras.Model, out: Path, kind: str) -> str:
+def write_up(
+    checkpoint: Checkpoint, policy: str, model: keras.Model, out: Path, kind: str, scores: list[str]
+) -> str:
     settings, spaces = checkpoint.settings, checkpoint.policies[policy]
     agents = f" It plays {_code(', '.join(spaces.agents))}." if spaces.agents else ""
     blank = [
         f'    "{name}": np.full({(1, *x.shape[1:])}, {int(name == MASK)}, np.{x.dtype}),'
         for name, x in model.input.items()
+        if name != RANDOM
     ]
+    if samples := RANDOM in model.input:
+        shape = (1, *model.input[RANDOM].shape[1:])
+        blank.append(f'    "{RANDOM}": np.random.default_rng().random({shape}, np.float32),')
     lines = [
         f"# {_code(out.name)}",
         "",
-        f"The greedy policy of {_code(settings.algo.name)} on {_code(settings.env.name)} after "
+        f"The policy of {_code(settings.algo.name)} on {_code(settings.env.name)} after "
         f"{checkpoint.history.steps:,} steps, exported by asyncrl {__version__}.{agents}",
         "Any normalization, scaling, image resizing and action scaling are inside.",
+        "",
+        *(f"- {line}" for line in scores),
         "",
         *_table("input", model.input, _input_meanings(spaces)),
         *_table("output", model.output, _output_meanings(spaces)),
@@ -66,7 +83,7 @@ def write_up(checkpoint: Checkpoint, policy: str, model: keras.Model, out: Path,
         _CALLS[kind].format(
             path=repr(out.name), options=_loading_options(model) if kind == "keras" else ""
         ),
-        f'print(np.asarray(outputs["{ACTION}"])[0])',
+        f'print(np.asarray(outputs["{SAMPLED_ACTION if samples else ACTION}"])[0])',
         "```",
     ]
     return "\n".join(lines) + "\n"
@@ -85,6 +102,7 @@ def _table(
 
 def _input_meanings(spaces: Spaces) -> dict[str, str]:
     meanings = {STATE: f"zeros when an episode begins, and then the last `{NEXT_STATE}`"}
+    meanings[RANDOM] = "new uniform random numbers between 0 and 1, for each call"
     for part, name in input_names(spaces).items():
         meanings[name] = f"{_code(part)}, unscaled: {_code(spaces.parts[part].space)}"
         if part == MASK:
@@ -97,7 +115,8 @@ def _output_meanings(spaces: Spaces) -> dict[str, str]:
         f"; {ILLEGAL:g} for one that is illegal" if spaces.mask != "none" or spaces.branched else ""
     )
     return {
-        ACTION: f"ready for the environment's `step`: {_code(spaces.action)}",
+        ACTION: f"the greedy action, ready for the environment's `step`: {_code(spaces.action)}",
+        SAMPLED_ACTION: "an action that is drawn from the softmax of `logits`, in the same form",
         "logits": f"of each option, counted from 0{illegal}",
         "q_values": f"of each option, counted from 0, in scaled rewards{illegal}",
         NEXT_STATE: "the memory after this step",
@@ -106,7 +125,7 @@ def _output_meanings(spaces: Spaces) -> dict[str, str]:
 
 def _outside(checkpoint: Checkpoint, spaces: Spaces) -> list[str]:
     settings, lines = checkpoint.settings, []
-    env = settings.env
+    env = check_env(concealed(settings.model_dump(include={"env"}))[0]["env"])
     if env.sticky_actions is not None:
         lines.append(
             f"{atari.describe_protocol(env)}. An observation is the last {atari.FRAME_STACK} grey "
@@ -130,11 +149,6 @@ def _outside(checkpoint: Checkpoint, spaces: Spaces) -> list[str]:
         lines.append(
             f"Stack the last {spaces.depth} of each observation and mask along its second axis, "
             "oldest first. An episode's stack starts as copies of its first."
-        )
-    if not spaces.continuous and hasattr(settings.algo, "entropy_weight"):
-        lines.append(
-            "By default asyncrl samples from the softmax of `logits`. Do so too if the greedy "
-            "`action` gets stuck."
         )
     if epsilon := getattr(settings.algo, "evaluation_epsilon", 0):
         lines.append(f"By default asyncrl acts at random with a chance of {epsilon:g}.")

@@ -23,6 +23,7 @@ from asyncrl.runs.checkpoint import Checkpoint
 ops = keras.ops
 
 ACTION, STATE, NEXT_STATE = "action", "state", "next_state"
+SAMPLED_ACTION, RANDOM = "sampled_action", "random"
 _SCORES = {"preferences": "logits", "branches": "logits", "q": "q_values"}
 _CRITICS_STATE = f"critic{SUFFIX}"
 _FARTHEST_MEAN = {False: 1e4, True: 2.0**24}
@@ -58,8 +59,8 @@ def input_types(checkpoint: Checkpoint, policy: str) -> dict[str, type[np.generi
     return types
 
 
-def standalone(checkpoint: Checkpoint, policy: str) -> keras.Model:
-    """It takes and gives dictionaries, and is greedy. What only learning needs is left out."""
+def standalone(checkpoint: Checkpoint, policy: str, samples: bool) -> keras.Model:
+    """It takes and gives dictionaries. What only learning needs is left out."""
     spaces, types = checkpoint.policies[policy], input_types(checkpoint, policy)
     with in_float32():
         trained = _trained(checkpoint, policy)
@@ -76,6 +77,11 @@ def standalone(checkpoint: Checkpoint, policy: str) -> keras.Model:
             trained, [*inputs.values(), *restarts, *states.values()], lambda x: x, plainly
         ).output
         outputs = _continuous(raw, spaces) if spaces.continuous else _discrete(raw, spaces)
+        if samples:
+            inputs[RANDOM] = keras.Input(outputs["logits"].shape[1:], name=RANDOM)
+            # The largest of logits plus Gumbel noise is a sample of their softmax.
+            uniform = ops.minimum(ops.maximum(inputs[RANDOM], 1e-20), 1 - 1e-7)
+            outputs[SAMPLED_ACTION] = _best(outputs["logits"] - ops.log(-ops.log(uniform)), spaces)
         for name in states.keys() - {_CRITICS_STATE}:
             inputs[STATE], outputs[NEXT_STATE] = states[name], raw[name]
         return keras.Model(inputs, outputs, name="policy")
@@ -102,12 +108,16 @@ def _whole(spaces: Spaces) -> str:
 
 def _discrete(raw: dict[str, Tensor], spaces: Spaces) -> dict[str, Tensor]:
     key = next(key for key in _SCORES if key in raw)
+    return {ACTION: _best(raw[key], spaces), _SCORES[key]: raw[key]}
+
+
+def _best(scores: Tensor, spaces: Spaces) -> Tensor:
     # Keras's argmax of floats takes their bits apart, which ONNX cannot.
-    is_best = ops.equal(raw[key], ops.max(raw[key], axis=-1, keepdims=True))
+    is_best = ops.equal(scores, ops.max(scores, axis=-1, keepdims=True))
     choices = ops.cast(ops.argmax(ops.cast(is_best, "int32"), axis=-1), "int64")
     shape = spaces.action.shape or ()
     action = ops.reshape(choices, (-1, *shape)) + choices_of(spaces.action)[0].reshape(shape or 1)
-    return {ACTION: ops.cast(action, _whole(spaces)), _SCORES[key]: raw[key]}
+    return ops.cast(action, _whole(spaces))
 
 
 def _continuous(raw: dict[str, Tensor], spaces: Spaces) -> dict[str, Tensor]:

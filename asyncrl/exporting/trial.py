@@ -2,6 +2,7 @@
 
 import copy
 import math
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from asyncrl.exporting.formats import Function
 from asyncrl.exporting.standalone import (
     ACTION,
     NEXT_STATE,
+    RANDOM,
+    SAMPLED_ACTION,
     STATE,
     input_names,
     input_types,
@@ -24,24 +27,35 @@ from asyncrl.runs.checkpoint import Checkpoint
 ROWS, STEPS = 4, 3
 
 
-def largest_error(checkpoint: Checkpoint, policy: str, exported: Function, memory: int) -> float:
+def largest_error(
+    checkpoint: Checkpoint, policy: str, exported: Function, inputs: dict[str, Any]
+) -> float:
     """Over random observations: in actions as a share of their bounds, or in their scores.
 
-    `memory` is the width of the exported state, or 0.
+    `inputs` are those of its Keras model.
     """
     spaces, player = checkpoint.policies[policy], Player(checkpoint, "greedy", 0.0)
     names, rng = input_names(spaces), np.random.default_rng(0)
     state, types = player.initial_state(policy, ROWS), input_types(checkpoint, policy)
-    carried = {STATE: np.zeros((ROWS, memory), np.float32)} if memory else {}
+    carried = (
+        {STATE: np.zeros((ROWS, inputs[STATE].shape[1]), np.float32)} if STATE in inputs else {}
+    )
     errors = []
     for _ in range(STEPS):
         seen = _random_observations(spaces, observed_moments(checkpoint, policy), rng)
         seen = {key: x.astype(types[key]) for key, x in seen.items()}
         wanted = player.outputs[policy](seen, state)
-        found = exported({**{names[part]: x for part, x in seen.items()}, **carried})
+        given = {names[part]: x for part, x in seen.items()} | carried
+        if RANDOM in inputs:
+            given[RANDOM] = rng.uniform(0.001, 0.999, (ROWS, *inputs[RANDOM].shape[1:])).astype("f")
+        found = {name: np.asarray(x) for name, x in exported(given).items()}
+        if RANDOM in inputs:
+            noisy = {"preferences": found["logits"] - np.log(-np.log(given[RANDOM]))}
+            is_right = np.array_equal(_greedy(spaces, noisy), found.pop(SAMPLED_ACTION))
+            errors.append(0.0 if is_right else math.inf)
         state = {name: wanted[name] for name in state}
-        carried = {name: np.asarray(found[NEXT_STATE]) for name in carried}
-        errors.append(_error(spaces, wanted, {k: np.asarray(x) for k, x in found.items()}))
+        carried = {STATE: found[NEXT_STATE]} if carried else {}
+        errors.append(_error(spaces, wanted, found))
     return float(np.max(errors))
 
 

@@ -19,6 +19,8 @@ from asyncrl.rl.trajectory import Named
 
 _ACTION_UNITS = 256
 """Of the layer in which a critic's action meets the features, where no other would."""
+_FIRST_BIAS = 0.1
+"""An observation that never changes is standardized to 0, where a ReLU has no gradient."""
 
 
 class Blueprint:
@@ -58,8 +60,12 @@ class Blueprint:
         x = keras.layers.Concatenate()(features) if len(features) > 1 else features[0]
         is_raw = own is None and all(p.image_axes is None for p in self.spaces.parts.values())
         for index, units in enumerate(hidden):
-            noisy = "none" if action is not None or (is_raw and index == 0) else self.noisy
-            x = dense(units, f"{name}_dense{index}", math.sqrt(2), network.activation, noisy)(x)
+            reads_observation = is_raw and index == 0
+            noisy = "none" if action is not None or reads_observation else self.noisy
+            bias = _FIRST_BIAS * reads_observation
+            x = dense(units, f"{name}_dense{index}", math.sqrt(2), network.activation, noisy, bias)(
+                x
+            )
         return self._remember(x, name) if network.lstm else x
 
     @cached_property

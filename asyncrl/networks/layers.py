@@ -11,12 +11,24 @@ _INDEPENDENT_SIGMA = 0.017
 
 
 def dense(
-    units: int, name: str, gain: float, activation: str | None = None, noisy: str = "none"
+    units: int,
+    name: str,
+    gain: float,
+    activation: str | None = None,
+    noisy: str = "none",
+    bias: float = 0.0,
 ) -> keras.Layer:
+    """`bias` is the first value of the biases, if the layer is not noisy."""
     initializer = keras.initializers.Orthogonal(gain)
     if noisy != "none":
         return NoisyDense(units, activation, initializer, noisy == "factorised", name)
-    return keras.layers.Dense(units, activation, kernel_initializer=initializer, name=name)
+    return keras.layers.Dense(
+        units,
+        activation,
+        kernel_initializer=initializer,
+        bias_initializer=keras.initializers.Constant(bias),
+        name=name,
+    )
 
 
 class NoisyDense(keras.layers.Layer):

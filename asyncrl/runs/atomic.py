@@ -1,6 +1,7 @@
 """Replacing a file so that a reader, or a crash, sees the old one or the new one, whole."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,21 +14,42 @@ def remove_leftovers(path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A file to write, which takes the place of `path` if the block ends without an error."""
+def replacing(path: Path, like: Path | None = None) -> Iterator[Path]:
+    """A file to write, which takes the place of `path` if the block ends without an error.
+
+    It keeps the permissions of the file that it replaces. A new file gets those of `like`.
+    """
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    original = next((x for x in (path, like) if x and os.path.isfile(x)), None)  # noqa: PTH113
     try:
+        if original is not None:
+            partial.touch(0o600)
         yield partial
         _flush(partial)
+        if original is not None:
+            copy_permissions(original, partial)
         partial.replace(path)
     finally:
         with suppress(OSError):
             partial.unlink()
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    with replacing(path) as partial:
+def write_atomically(path: Path, data: bytes, like: Path | None = None) -> None:
+    with replacing(path, like) as partial:
         partial.write_bytes(data)
+
+
+def copy_atomically(source: Path, path: Path) -> None:
+    write_atomically(path, source.read_bytes(), like=source)
+
+
+def copy_permissions(source: Path, path: Path) -> None:
+    """The mode, the group and any access control list, as far as the file system has them."""
+    with suppress(OSError):
+        os.chown(path, -1, source.stat().st_gid)
+    with suppress(OSError):
+        shutil.copystat(source, path)
+        os.utime(path)
 
 
 def _flush(path: Path) -> None:

@@ -4,6 +4,7 @@ HDF5 only ever sees bytes in memory, so its file lock cannot come between a read
 and a full disk is an ordinary `OSError`.
 """
 
+import hashlib
 import io
 import json
 from dataclasses import dataclass, field
@@ -20,10 +21,10 @@ from asyncrl.envs.policies import Policies, qualified, unqualified
 from asyncrl.envs.space_json import policies_from_json, policies_to_json
 from asyncrl.errors import InputError
 from asyncrl.runs.atomic import write_atomically
-from asyncrl.runs.migration import migrated
+from asyncrl.runs.migration import FORMAT_VERSION, migrated
 from asyncrl.version import __version__
 
-FORMAT_VERSION = 2
+_CHECKSUM = "sha256"
 _NORMALIZERS = "normalizers"
 _LEAST_OBJECT_BYTES = 100
 """HDF5 spends more than this on each. Only links that repeat one would take less."""
@@ -51,6 +52,8 @@ class History(BaseModel):
     """Those of the least exploring workers."""
     policy_scores: dict[str, list[float]] = {}
     """Each policy's recent ones, if there are several."""
+    scored_from: Count = 0
+    """Evaluations of earlier steps were measured in another way, before a resume changed it."""
     best_score: float | None = None
     wrapper_state: dict[str, JsonValue] = {}
     """The running statistics in one environment's wrappers."""
@@ -69,25 +72,32 @@ class Checkpoint:
         return self.arrays.get(group, {}).get(role, {})
 
 
-def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
+class Damaged(InputError):
+    """The file could be read, but it does not hold what was written."""
+
+
+def write_checkpoint(path: Path, checkpoint: Checkpoint, like: Path | None = None) -> None:
+    """A new file gets the permissions of `like`."""
     metadata = {
         "asyncrl_version": __version__,
         "settings": checkpoint.settings.model_dump(),
         "spaces": policies_to_json(checkpoint.policies),
         "history": checkpoint.history.model_dump(),
     }
+    datasets: dict[str, Any] = {"metadata": np.bytes_(json.dumps(metadata, allow_nan=False))}
+    for group, roles in checkpoint.arrays.items():
+        for role, arrays in roles.items():
+            for name, array in arrays.items():
+                datasets["/".join(["policies", *unqualified(group), role, name])] = array
+    for name, moments in checkpoint.normalizers.items():
+        datasets["policies/" + name.replace("/", f"/{_NORMALIZERS}/")] = moments
     image = io.BytesIO()
     with h5py.File(image, "w") as file:
         file.attrs["format_version"] = FORMAT_VERSION
         file.attrs["step"] = checkpoint.history.steps
-        file["metadata"] = np.bytes_(json.dumps(metadata, allow_nan=False))
-        for group, roles in checkpoint.arrays.items():
-            for role, arrays in roles.items():
-                for name, array in arrays.items():
-                    file["/".join(["policies", *unqualified(group), role, name])] = array
-        for name, moments in checkpoint.normalizers.items():
-            file["policies/" + name.replace("/", f"/{_NORMALIZERS}/")] = moments
-    write_atomically(path, image.getvalue())
+        file.attrs[_CHECKSUM] = np.bytes_(_checksum(datasets))
+        file.update(datasets)
+    write_atomically(path, image.getvalue(), like)
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
@@ -101,6 +111,9 @@ def read_checkpoint(path: Path) -> Checkpoint:
     try:
         with h5py.File(io.BytesIO(image), "r") as file:
             version, datasets = _version_of(file), _read_datasets(file, len(image))
+            checksum = _checksum_of(file) if version > 1 or _CHECKSUM in file.attrs else None
+        if checksum not in (None, _checksum(datasets)):
+            raise ValueError("its arrays and settings do not match their checksum")
         metadata = json.loads(bytes(datasets.pop("metadata")))
         return _parse(*migrated(version, metadata, datasets))
     except _Newer as error:
@@ -108,7 +121,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
     except Exception as error:  # HDF5, JSON and the settings each have errors of their own.
         reason = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         reason = " ".join(reason.split())[:200].rstrip(".")
-        raise InputError(f"{path} is damaged or is not an asyncrl checkpoint: {reason}.") from None
+        raise Damaged(f"{path} is damaged or is not an asyncrl checkpoint: {reason}.") from None
 
 
 class _Newer(Exception):
@@ -130,6 +143,22 @@ def _version_of(file: h5py.File) -> int:
     if version < 1:
         raise ValueError(f"there is no format version {version}")
     return version
+
+
+def _checksum(datasets: dict[str, Any]) -> bytes:
+    """Of every dataset's path, shape and bytes, so that one that is lost or renamed shows too."""
+    digest = hashlib.sha256()
+    for path, array in sorted(datasets.items()):
+        digest.update(f"{path} {list(array.shape)}\n".encode())
+        digest.update(array.tobytes())
+    return digest.hexdigest().encode()
+
+
+def _checksum_of(file: h5py.File) -> bytes:
+    is_there = _CHECKSUM in file.attrs and file.attrs.get_id(_CHECKSUM).shape == ()
+    if not is_there or file.attrs.get_id(_CHECKSUM).dtype != "S64":
+        raise ValueError("it has no checksum")
+    return bytes(file.attrs[_CHECKSUM])
 
 
 def _read_datasets(file: h5py.File, size: int) -> dict[str, Any]:

@@ -40,6 +40,17 @@ def numbered(step: int) -> str:
     return f"step-{step:012}"
 
 
+def set_aside(path: Path, label: str) -> Path:
+    """Keep a copy under a name that no run writes to, such as best_model.LABEL.h5."""
+    content, copy = path.read_bytes(), path.with_suffix(f".{label}{path.suffix}")
+    for attempt in itertools.count(2):
+        if not copy.exists() or copy.read_bytes() == content:
+            break
+        copy = path.with_suffix(f".{label}-{attempt}{path.suffix}")
+    write_atomically(copy, content, like=path)
+    return copy
+
+
 def check_unused(directory: Path) -> None:
     """Refuse a directory that holds a run, or any file that a run would overwrite."""
     try:

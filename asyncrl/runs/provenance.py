@@ -10,7 +10,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
-from asyncrl.config.resolve import usable_cores
+from asyncrl.config.machine import usable_cores
+from asyncrl.config.secrets import redact_word
 from asyncrl.config.settings import Settings
 from asyncrl.runs.directory import PROVENANCE
 from asyncrl.runs.metrics import append_row
@@ -41,7 +42,7 @@ def record_start(run: Path, origin: Origin, settings: Settings, step: int) -> No
         "step": step,
         "name": origin.name,
         "note": origin.note,
-        "command": shlex.join(origin.command),
+        "command": shlex.join(map(redact_word, origin.command)),
         "directory": str(Path.cwd()),
         "host": socket.gethostname(),
         "platform": platform.platform(),

@@ -10,8 +10,7 @@ from asyncrl.config.grid import Grid
 from asyncrl.errors import InputError, RunError
 from asyncrl.runs.atomic import write_atomically
 from asyncrl.runs.directory import SWEEP
-
-FORMAT_VERSION = 1
+from asyncrl.runs.migration import FORMAT_VERSION
 
 
 class Sweep(BaseModel):
@@ -38,7 +37,7 @@ def read_sweep(folder: Path) -> Sweep:
     try:
         content = json.loads(path.read_bytes())
         if content["format_version"] <= FORMAT_VERSION:
-            return Sweep.model_validate(content)
+            return Sweep.model_validate(content | {"format_version": FORMAT_VERSION})
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
     except (ValueError, KeyError, TypeError):

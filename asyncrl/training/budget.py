@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 from asyncrl.config.settings import Settings
 from asyncrl.distributed.state import Status
-from asyncrl.rl.schedules import anneal
-from asyncrl.runs.checkpoint import History
 
 _SHORTEST_SILENCE = 2.0
 """A master that is only busy writing a checkpoint is not silent."""
@@ -14,20 +12,14 @@ _SHORTEST_SILENCE = 2.0
 @dataclass(frozen=True)
 class Budget:
     settings: Settings
-    start: History
-    """Where this stretch of the run began."""
 
     def progress(self, steps: int, seconds: float) -> float:
-        """From where the schedules stood at the start to 1, by whichever limit is further along."""
-        shares = [
-            (now - began) / (limit - began) if limit > began else 1.0
-            for now, began, limit in (
-                (steps, self.start.steps, self.settings.steps),
-                (seconds, self.start.seconds, self.settings.max_time),
-            )
-            if limit is not None
-        ]
-        return min(anneal(self.start.progress, 1.0, max(0.0, *shares)), 1.0)
+        """From 0 to 1, by whichever limit is further along.
+
+        So a run that resumes with a larger budget has the schedules of one long run.
+        """
+        limits = ((steps, self.settings.steps), (seconds, self.settings.max_time))
+        return min(max(now / limit for now, limit in limits if limit is not None), 1.0)
 
     def limit_reached(
         self, steps: int, episodes: int, seconds: float, score: float | None = None

@@ -4,8 +4,8 @@ import time
 from collections import deque
 
 _LONGEST_TICK = 30.0
-_LONGEST_WARM_UP = 15.0
-"""A worker's first rollout builds its graphs, so the clock waits for it, but not for ever."""
+_LONGEST_WARM_UP = 5.0
+"""A first rollout builds its graphs, which is start-up. One that takes longer counts in full."""
 _SPEED_SECONDS = 10.0
 
 
@@ -15,27 +15,29 @@ class TrainingClock:
     def __init__(self, seconds: float, steps: int) -> None:
         self.seconds = seconds
         self.running = False
-        self._ready_at: float | None = None
-        self._ticked_at = 0.0
+        self._warm_up = 0.0
+        self._ticked_at: float | None = None
         self._samples = deque([(seconds, steps)])
 
     def tick(self, any_worker: bool) -> None:
-        """The clock stands while there is no worker, as it does until the first one has begun."""
+        """The clock stands while no worker resets, acts or learns."""
+        now, before = time.monotonic(), self._ticked_at
+        self._ticked_at = now if any_worker else None
         if not any_worker:
-            self.running, self._ready_at = False, None
-            return
-        now = time.monotonic()
-        self._ready_at = self._ready_at or now
-        # A longer gap means that the whole run was suspended.
-        if self.running and now - self._ticked_at < _LONGEST_TICK:
-            self.seconds += now - self._ticked_at
-        self._ticked_at = now
-        self.running |= now - self._ready_at > _LONGEST_WARM_UP
+            self.running = False
+        elif before is not None and now - before < _LONGEST_TICK:  # Or the run was suspended.
+            if self.running:
+                self.seconds += now - before
+                return
+            self._warm_up += now - before
+            if self._warm_up > _LONGEST_WARM_UP:
+                self.seconds += self._warm_up
+                self.running, self._warm_up = True, 0.0
 
     def record(self, steps: int) -> None:
         if not self.running:
-            self.running = steps > self._samples[-1][1]
-            self._ticked_at = time.monotonic()
+            if steps > self._samples[-1][1]:
+                self.running, self._warm_up = True, 0.0
             self._samples = deque([(self.seconds, steps)])
         self._samples.append((self.seconds, steps))
         while self._samples[1][0] < self.seconds - _SPEED_SECONDS:

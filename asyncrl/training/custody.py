@@ -11,10 +11,10 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from asyncrl.distributed.addresses import SILENT
 from asyncrl.distributed.board import CALL_SECONDS, Board, Notice
 from asyncrl.distributed.cluster import Cluster, Task
 from asyncrl.distributed.remote import Unreachable
+from asyncrl.distributed.transport import SILENT
 from asyncrl.errors import InputError, RunError
 from asyncrl.training.signals import StopSignals
 from asyncrl.training.waiting import Stopwatch, Waiting
@@ -37,7 +37,7 @@ class Custody:
         self._notice = Notice(run_id, uuid.uuid4().hex, 0, None, 0, wait_timeout)
         self._serials = itertools.count()
         self._claimed: set[Task] = set()
-        self._has_own_cluster = cluster.key is not None
+        self._has_own_cluster = cluster.launch_id is not None
         self._epoch: str | None = None
         self._held_at = 0.0
         self._left: set[str] = set()

@@ -45,6 +45,7 @@ class Exams:
         self._records = records
         self._display = display
         self._narrator = Narrator()
+        self._has_told_of_unfinished = False
         self._settings = own = settings.evaluation
         derived = np.random.SeedSequence(settings.seed_of_envs, spawn_key=(_SEED_STREAM,))
         seed = int(derived.generate_state(1)[0]) if own.seed is None else own.seed
@@ -118,12 +119,17 @@ class Exams:
         self.score, record = result.mean, self._records.best_score
         if record is None or self.score >= record:
             self._records.save_best(self._playing, self.score)
+        if result.caveat and not self._has_told_of_unfinished:
+            self._has_told_of_unfinished = True
+            tell = self._display.note if self._settings.max_episode_steps else self._display.warn
+            tell(f"In an evaluation, {result.caveat} The limit is evaluation.max_episode_steps.")
         figures = {
             "step": result.step,
             "time": round(self._playing.history.seconds, 3),
             "return_mean": result.mean,
             "return_std": result.std,
             "length_mean": fmean(result.lengths),
+            **({"unfinished": sum(result.unfinished)} if result.caveat else {}),
             **{f"{name}/return_mean": fmean(x) for name, x in result.policy_returns.items()},
             **{f"info/{name}": mean for name, mean in result.info_means.items()},
         }

@@ -8,7 +8,6 @@ import numpy as np
 from asyncrl.backend.framework import Tensor
 from asyncrl.envs.batch import EnvBatch
 from asyncrl.envs.scoring import Episode
-from asyncrl.errors import RunError
 from asyncrl.rl.n_step import n_step_transitions
 from asyncrl.rl.trajectory import Rollout, Transitions
 from asyncrl.training.acting import Actor, Mind
@@ -70,15 +69,14 @@ class Explorer:
     def wrappers(self) -> Wrappers:
         return self._rollouts, self._envs.wrapper_state()
 
-    def _priorities(self, rollout: Rollout) -> np.ndarray:
+    def _priorities(self, rollout: Rollout) -> np.ndarray | None:
+        """None if one is not finite. The replay then gives them its default."""
         policy, trajectory = rollout.policy, rollout.trajectory
         algorithm = self._kit.lineup.algorithms[policy]
         assert algorithm.n_step is not None
         transitions = n_step_transitions(trajectory, algorithm.n_step, algorithm.algo.gamma)
         priorities = self._errors[policy](transitions.scaled(rollout.reward_factor))["priorities"]
-        if not np.isfinite(priorities).all():
-            raise RunError("a priority is NaN or infinite. Lower optimizer.learning_rate.")
-        return priorities
+        return priorities if np.isfinite(priorities).all() else None
 
     def _build_errors(self, policy: str, transitions: Transitions) -> dict[str, Tensor]:
         """As in Ape-X, an actor has no target network and bootstraps from its own."""

@@ -10,12 +10,14 @@ from asyncrl.training.scoreboard import mean
 
 class Gauges:
     def __init__(self) -> None:
+        self.skipped = 0
         self._replay_sizes: dict[str, int] = {}
         self._clear()
 
     def add(self, reports: Iterable[Report]) -> None:
         for report in reports:
             self._staleness += report["staleness"]
+            self.skipped += report["skipped"]
             for name, value in report["statistics"].items():
                 if math.isfinite(value):
                     self._statistics[name].append(value)
@@ -32,6 +34,8 @@ class Gauges:
             "staleness_max": max(self._staleness, default=None),
             **{name: mean(values) for name, values in self._statistics.items()},
         }
+        if self.skipped:
+            figures["skipped_gradients"] = self.skipped
         if self._replay_sizes:
             figures["replay_size"] = sum(x for k, x in self._replay_sizes.items() if k not in lost)
             figures["replay_ratio"] = self._replayed / self._added if self._added else None

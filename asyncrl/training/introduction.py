@@ -15,6 +15,7 @@ from asyncrl.networks.normalizers import is_normalized
 from asyncrl.rl.moments import FEWEST_SCORES
 from asyncrl.training.display import Display
 from asyncrl.training.plan import Plan
+from asyncrl.variables import names_in
 
 
 def introduce(run: Path | None, plan: Plan, display: Display) -> None:
@@ -37,6 +38,8 @@ def introduce(run: Path | None, plan: Plan, display: Display) -> None:
         f"{settings.workers} worker(s) × {settings.envs_per_worker} environment(s){learner}, until "
         + " or ".join(str(limit) for limit in limits if limit)
     )
+    if plan.is_short_of_memory:
+        display.note("There are more cores than workers, because more would not fit in memory.")
     for host, tasks in plan.placement.workers_by_host().items():
         display.note(f"On {host.name}: {tasks[0]}" + (f" to {tasks[-1]}" if tasks[1:] else ""))
     if (every := settings.evaluation.every) is not None:
@@ -44,6 +47,8 @@ def introduce(run: Path | None, plan: Plan, display: Display) -> None:
     display.note("Nothing is saved." if run is None else f"Run directory: {run}")
     if plan.restored is not None and replay:
         display.note("The replay is not saved, so it refills in each task that starts anew.")
+    for name in names_in(settings.model_dump()):
+        display.note(f"The value of {name} is not saved. Set that variable to evaluate or resume.")
     for name in [
         name for name in settings.env.imports() + settings.agent_imports() if name in lent
     ]:

@@ -9,11 +9,12 @@ from pathlib import Path
 from asyncrl.backend.process import preload_tensorflow
 from asyncrl.config.files import to_yaml
 from asyncrl.config.settings import Settings
-from asyncrl.distributed import exposure
+from asyncrl.distributed import exposure, tls
+from asyncrl.distributed.cluster import Endpoint, private_folder
 from asyncrl.errors import InputError, RunError
 from asyncrl.results.pictures import draw_scores
 from asyncrl.runs import directory
-from asyncrl.runs.atomic import write_atomically
+from asyncrl.runs.atomic import copy_atomically, write_atomically
 from asyncrl.runs.checkpoint import read_checkpoint
 from asyncrl.runs.metrics import EVALUATION, Row, read_rows
 from asyncrl.runs.provenance import Origin, record_start
@@ -47,10 +48,9 @@ def launch(
             f"{placement.task} is the master, and needs --out DIR to find its run after a restart."
         )
     with ExitStack() as stack:
-        device = _take_address(placement, stack)
+        placement = _with_endpoint(placement, request, stack)
         if not placement.is_master:
-            _warn_of_ports(placement, device, display)
-            attend(request, placement, device, display, signals)
+            attend(request, placement, display, signals)
             return None
         _check_directories(request)
         found = request.resume
@@ -62,6 +62,8 @@ def launch(
             directory.check_unused(request.out)
         plan = make_plan(request, placement, signals, found)
         settings = plan.settings
+        if found is not None and plan.fallback is not None:
+            _replace_damaged(found, *plan.fallback, display)
         if found is not None and (ended := _outcome_if_ended(found, plan)) is not None:
             limit = ended.stopped_by
             display.note(f"The run has already met its limit ({limit}). Raise it to train more.")
@@ -71,7 +73,7 @@ def launch(
                     record_start(found, request.origin, settings, plan.start.steps)
             return ended, settings
         elsewhere = [host for host in placement.hosts if not host.is_here]
-        check_hosts(elsewhere, plan.assignment, placement.open_ports, signals)
+        check_hosts(elsewhere, plan.assignment, signals)
         run, run_id = found, uuid.uuid4().hex
         if found is None and not request.no_save:
             title = request.origin.name or f"{settings.env.name[:100]}-{settings.algo.name}"
@@ -83,7 +85,14 @@ def launch(
         introduce(run, plan, display)
         if found and not (plan.restored or plan.donor):
             display.note("The run had no checkpoint yet, so it starts from new weights.")
-        return _train(run, run_id, plan, device, display, signals, listener or Listener()), settings
+        return _train(run, run_id, plan, display, signals, listener or Listener()), settings
+
+
+def _replace_damaged(run: Path, intact: Path, damage: str, display: Display) -> None:
+    with _writing_in(run):
+        kept = directory.set_aside(run / directory.LATEST, "damaged")
+        copy_atomically(intact, run / directory.LATEST)
+    display.warn(f"{damage} It is kept as {kept.name}, and the run goes on from {intact}.")
 
 
 def _outcome_if_ended(run: Path, plan: Plan) -> Run | None:
@@ -91,8 +100,8 @@ def _outcome_if_ended(run: Path, plan: Plan) -> Run | None:
     start, played = plan.start, Row()
     if is_examined := plan.settings.evaluation.every is not None:
         for row in read_rows(run / directory.METRICS):
-            played = row if f"{EVALUATION}step" in row else played
-    score, budget = played.get(f"{EVALUATION}return_mean"), Budget(plan.settings, start)
+            played = row if row.get(f"{EVALUATION}step", -1) >= start.scored_from else played
+    score, budget = played.get(f"{EVALUATION}return_mean"), Budget(plan.settings)
     limit = budget.limit_reached(start.steps, start.episodes, start.seconds, score)
     is_owed = is_examined and played.get(f"{EVALUATION}step") != start.steps
     if limit is None or (is_owed and limit != "stop_at_return"):
@@ -100,26 +109,16 @@ def _outcome_if_ended(run: Path, plan: Plan) -> Run | None:
     return replace(outcome_of(run, start, limit), eval_return_mean=score)
 
 
-def _take_address(placement: Placement, stack: ExitStack) -> str | None:
-    """Returns the interface for this command's servers."""
+def _with_endpoint(placement: Placement, request: Request, stack: ExitStack) -> Placement:
+    """In a user's cluster, this command holds its task's port and socket until it ends."""
     cluster, task = placement.cluster, placement.task
     if cluster is None or task is None:
-        return exposure.own_device(placement.open_ports)
-    device = None if placement.open_ports else exposure.find_device(cluster, task)
+        return placement
+    host = "" if request.allow_open_ports else exposure.find_host(cluster, task)
     stack.enter_context(exposure.claim_port(cluster, task))
-    return device
-
-
-def _warn_of_ports(placement: Placement, device: str | None, display: Display) -> None:
-    cluster, task = placement.cluster, placement.task
-    if cluster is None or task is None:
-        if device is None:
-            display.warn("the ports are open: anyone who can reach them can run code as this user.")
-    elif task.job != "chief":  # It only calls the others.
-        display.warn(
-            f"{cluster.describe(task)} listens on {device or 'every interface'}: anyone who can "
-            "reach that port can run code as this user."
-        )
+    endpoint = Endpoint(task, host, tls.find_key(request.cluster_key))
+    folder = stack.enter_context(private_folder())
+    return replace(placement, cluster=replace(cluster, folder=folder, endpoint=endpoint))
 
 
 @contextmanager
@@ -145,13 +144,11 @@ def _train(
     run: Path | None,
     run_id: str,
     plan: Plan,
-    device: str | None,
     display: Display,
     signals: StopSignals,
     listener: Listener,
 ) -> Run:
-    _warn_of_ports(plan.placement, device, display)
-    with muster(plan, device, display, signals) as crew:
+    with muster(plan, display, signals) as crew:
         # Only now, because importing TensorFlow takes seconds and bad input should not.
         from asyncrl.training.custody import Custody
         from asyncrl.training.master import Master

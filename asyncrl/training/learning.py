@@ -1,5 +1,7 @@
 """The learning loop: rollouts in, clipped and finite gradients out."""
 
+import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -17,6 +19,9 @@ from asyncrl.training.kit import Kit
 
 Apply = Callable[[str, Tensor, Tensor], list[Any]]
 """From a group, its gradient and a learning rate to the operations that update it."""
+
+_MOST_SKIPPED = 100
+"""The run stops when a stretch of a group's gradients has this many more bad ones than good."""
 
 
 class Update(NamedTuple):
@@ -37,6 +42,7 @@ class Learner:
         self._experience = experience
         self._apply = apply
         self._traced = cache(self._trace)
+        self._suspicion: Counter[str] = Counter()
         self.statistics: dict[str, np.ndarray] = {}
         """Scalars from the latest updates."""
 
@@ -73,11 +79,8 @@ class Learner:
         for group, data in algorithm.updates(batch, notes, self._kit.rng):
             rate = algorithm.learning_rate(group, progress)
             results = self._traced(policy, group, fresh)(data, np.array(rate))
-            if not np.isfinite(results["gradient_norm"]):
-                raise RunError(
-                    "a gradient is NaN or infinite, and was not applied. Lower "
-                    "optimizer.learning_rate, or let asyncrl normalize rewards and observations."
-                )
+            if self._must_skip(qualified(policy, group), float(results["gradient_norm"])):
+                continue
             if "priorities" in results:
                 self._experience[policy].set_priorities(results.pop("priorities"))
             gradient = results.pop("gradient", None)
@@ -89,6 +92,17 @@ class Learner:
             self.statistics |= {qualified(policy, name): x for name, x in results.items()}
             self._kit.meter.lap("gradient")
             yield Update(qualified(policy, group), gradient, rate)
+
+    def _must_skip(self, group: str, gradient_norm: float) -> bool:
+        is_broken = not math.isfinite(gradient_norm)
+        self._suspicion[group] = max(0, self._suspicion[group] + (1 if is_broken else -1))
+        self._kit.meter.skipped += is_broken
+        if self._suspicion[group] >= _MOST_SKIPPED:
+            raise RunError(
+                "gradients keep being NaN or infinite. None of them was applied. Lower "
+                "optimizer.learning_rate, or let asyncrl normalize rewards and observations."
+            )
+        return is_broken
 
     def _trace(self, policy: str, group: str | None, fresh: bool) -> Traced:
         """New and replayed trajectories may differ in width, so each has a graph of its own."""
@@ -118,5 +132,10 @@ class Learner:
             return {**results, "gradient": gradient}
         with tf.control_dependencies(list(results.values())):  # These read the old weights.
             gradient = tf.identity(gradient)
-        with tf.control_dependencies(self._apply(qualified(policy, group), gradient, rate)):
-            return {**results, "gradient_norm": tf.identity(norm)}
+        apply = partial(self._apply, qualified(policy, group), gradient, rate)
+
+        def applied() -> Tensor:
+            with tf.control_dependencies(apply()):
+                return tf.identity(norm)
+
+        return results | {"gradient_norm": tf.cond(tf.math.is_finite(norm), applied, lambda: norm)}

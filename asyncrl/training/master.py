@@ -69,7 +69,7 @@ class Master:
         self._crew = crew
         self._display = display
         self._listener = listener
-        self._budget = Budget(settings, plan.start)
+        self._budget = Budget(settings)
         self._roster = Roster(display, settings.hang_timeout, greet=plan.placement.distributed)
         self._scores, self._gauges = Scoreboard(plan.start), Gauges()
         self._clock = TrainingClock(plan.start.seconds, plan.start.steps)
@@ -80,7 +80,7 @@ class Master:
             played.scores if played else [],
             is_new=not (plan.start.steps or plan.donor),
         )
-        self._has_begun = False
+        self._has_begun = self._has_told_of_skipping = False
         self._steps = plan.start.steps
         """The furthest that the run is known to have come since it was last restored."""
 
@@ -136,7 +136,7 @@ class Master:
 
     def _take_charge(self, signals: StopSignals) -> bool:
         """Wait for the servers and fill them. Returns False if a signal came first."""
-        own = self._crew.cluster.key is not None
+        own = self._crew.cluster.launch_id is not None
         waiting = Waiting(self._display.note, _OWN_TASKS_START_QUIETLY if own else 1.0)
         self._roster.start_anew()
         self._salvaged = False
@@ -157,7 +157,8 @@ class Master:
     def _salvage(self, state: SharedState, reports: list[Any]) -> None:
         """Live state goes through a checkpoint too, so there is one way to fill the servers."""
         if state.steps >= self._records.latest.history.steps:
-            self._hear(reports)
+            if self._has_begun or self._plan.start.scored_from <= self._plan.start.steps:
+                self._hear(reports)
             self._records.save_latest(state, self._latest_scores(), last_chance=False)
             self._salvaged = True
 
@@ -237,8 +238,8 @@ class Master:
         reports, messages = self._epochs.take_reports(), self._custody.take_messages()
         down += self._crew.hear(messages)
         self._hear(reports)
-        self._roster.update(reports, [message["task"] for message in messages], down)
-        self._clock.tick(self._missing() is None)
+        self._roster.update(reports, messages, down)
+        self._clock.tick(self._missing() is None or bool(self._roster.resetting))
         self._status = self._epochs.announce(self._clock.seconds, stop)
         self._steps = self._status.steps
         self._clock.record(self._steps)
@@ -246,6 +247,12 @@ class Master:
     def _hear(self, reports: list[Report]) -> None:
         self._scores.add(reports)
         self._gauges.add(reports)
+        if self._gauges.skipped and not self._has_told_of_skipping:
+            self._has_told_of_skipping = True
+            self._display.warn(
+                "a gradient was NaN or infinite, and was skipped. The metric skipped_gradients "
+                "counts these."
+            )
         if "episode" in self._listener.topics:
             self._listener.tell("episode", episodes_in(reports))
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from asyncrl.algorithms.lineup import Lineup
 from asyncrl.backend.devices import Seat, find_seat
+from asyncrl.config.machine import usable_cores
 from asyncrl.config.presets import AUTO
-from asyncrl.config.resolve import usable_cores
 from asyncrl.config.settings import EnvSettings, Settings
 from asyncrl.distributed.cluster import LEARNER, Task
 from asyncrl.distributed.server import start_server
@@ -37,7 +37,7 @@ _MOST_DEFAULT_THREADS = 4
 
 def run_member(site: Site, task: Task, pulse: Pulse, turns: Turns) -> Kind | None:
     pulse.start()
-    start_server(site.cluster, task, site.device)
+    start_server(site.cluster, task, say=site.say)
     member = Membership(site, task, pulse)
     try:
         assignment, step = member.find_run()
@@ -47,8 +47,8 @@ def run_member(site: Site, task: Task, pulse: Pulse, turns: Turns) -> Kind | Non
             member.stand_by()
         if settings.convolutions and not site.convolutions:
             return "convolutions"
-        if site.cluster.key is None:  # Else its launcher has checked for the whole machine.
-            check_memory(settings, assignment.policies, assignment.frame_stack, [task])
+        if site.cluster.launch_id is None:  # Else its launcher has checked for the whole machine.
+            check_memory(settings, assignment.policies, assignment.frame_stack, [task], None)
         _work(site, task, assignment, step, member, pulse, turns)
     except Reassigned:
         pass
@@ -121,7 +121,9 @@ def _work(
                         f"environment {settings.env.name}: its copies differ in their spaces."
                     )
                 envs.restore_wrappers(assignment.start.wrapper_state)
+                member.tell(resetting=True)
                 explorer = Explorer(task.number, kit, watched, env_rng)
+                member.tell(resetting=False)
             if settings.central:
                 connect = partial(stores.open_conveyor, guard=member.guard(stores))
                 role = CentralActor(explorer, kit, connect)

@@ -159,7 +159,7 @@ class Membership:
             raise Unreachable(f"{why} ({error.why})") from None
         if status is None:
             raise Unreachable("it has not restored the weights", cluster.describe_master())
-        budget = Budget(self._assignment.settings, self._assignment.start)
+        budget = Budget(self._assignment.settings)
         if budget.settings.central and self._task != LEARNER:
             Board(cluster, LEARNER).probe()
         if budget.holds_workers(status):

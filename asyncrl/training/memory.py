@@ -1,62 +1,81 @@
-"""Whether a run's rollouts and replay fit."""
+"""Whether a run fits in the memory that is free."""
 
-from pathlib import Path
 from statistics import fmean
 
-import psutil
-
+from asyncrl.config.machine import available_memory
 from asyncrl.config.settings import Settings
 from asyncrl.distributed.cluster import Task
+from asyncrl.envs.footprint import Footprint
 from asyncrl.envs.policies import Policies
 from asyncrl.errors import InputError
 
+_MB = 1_000_000
+_TENSORFLOW = 500 * _MB
+"""The master and the supervisor, with the modules that every task shares with them."""
+_PROCESS = {"ps": 110 * _MB, "worker": 140 * _MB, "learner": 180 * _MB}
+"""As measured with TensorFlow 2.22 and the default networks."""
+_CONVOLUTIONS = 60 * _MB
+"""In each process that runs them, beside the batches."""
+_COPIES_IN_AN_UPDATE = 5
+"""Of a batch's observations: as they came, and in float32."""
 _BYTES_BESIDE_THE_OBSERVATION = 32
 _BYTES_FOR_AN_LSTM_UNIT = 2 * 2 * 4
 """Once in a rollout: an actor's and a critic's, each an output and a cell, in float32."""
 
 
+class Shortage(InputError):
+    """The run needs more memory than is free."""
+
+
 def check_memory(
-    settings: Settings, policies: Policies, frame_stack: int, tasks: list[Task]
+    settings: Settings,
+    policies: Policies,
+    frame_stack: int,
+    tasks: list[Task],
+    footprint: Footprint | None,
 ) -> None:
-    """Refuse rollouts or a replay that cannot work with these of the run's tasks on this host."""
+    """Refuse a run that cannot work with these of its tasks on this host.
+
+    A task that checks for itself gives no `footprint`, and its process has been started already.
+    """
     rows = [spaces for spaces in policies.values() for _ in range(spaces.width)]
     observation = fmean(sum(x.nbytes for x in spaces.allocate(1).values()) for spaces in rows)
-    length = settings.algo.rollout_length
-    rollouts = settings.workers * settings.envs_per_worker * len(rows) * length
-    jobs = [task.job for task in tasks]
-    available, share = _available_memory(), jobs.count("worker") / settings.workers
-    queued = jobs.count("learner") * (1 + settings.queue_size / settings.workers)
-    if (share + queued) * rollouts * observation > available:
-        raise InputError(
-            f"rollouts of {rollouts:,} steps in all do not fit in memory. "
-            "Lower algo.rollout_length, --envs-per-worker, --workers or queue_size."
+    length, capacity = settings.algo.rollout_length, settings.replay.capacity
+    rollout = settings.envs_per_worker * len(rows) * length
+    workers, learners = (sum(x.job == job for x in tasks) for job in ("worker", "learner"))
+    learning = learners if settings.central else workers
+    held = workers + learners * settings.queue_size + learning * _COPIES_IN_AN_UPDATE
+    needs = {"rollouts (algo.rollout_length)": held * rollout * observation}
+    if settings.replay.name != "none":
+        # At most an action and two outputs of the policy, for each choice or dimension.
+        rest = fmean((12 if spaces.continuous else 4) * spaces.action_size for spaces in rows)
+        rest += _BYTES_BESIDE_THE_OBSERVATION
+        if settings.network.lstm:
+            rest += _BYTES_FOR_AN_LSTM_UNIT * settings.network.lstm_units / length
+        share = learners if settings.central else workers / settings.workers
+        needs["the replay (replay.capacity)"] = (
+            share * capacity * (observation // frame_stack + rest)
         )
-    if settings.replay.name == "none":
-        return
-    capacity = settings.replay.capacity
-    count, least = ("two rollouts", 2 * rollouts) if settings.burn_in else ("one rollout", rollouts)
-    if capacity < least:
+    if footprint is not None:
+        evaluators = int(settings.evaluation.every is not None)
+        jobs = [task.job for task in tasks] + ["worker"] * evaluators
+        processes = _TENSORFLOW + sum(_PROCESS[job] for job in jobs)
+        processes += (workers + learners) * _CONVOLUTIONS * settings.convolutions
+        needs["processes (--workers)"] = processes + (workers + evaluators) * footprint.shared
+        copies = workers * settings.envs_per_worker + evaluators
+        needs["environments (--envs-per-worker)"] = copies * footprint.each_copy
+    if (needed := sum(needs.values())) > (available := available_memory()):
+        largest = sorted(
+            (name for name in needs if needs[name] > needed / 20), key=needs.__getitem__
+        )
+        parts = ", ".join(f"{needs[name] / 1e9:,.1f} GB for {name}" for name in reversed(largest))
+        raise Shortage(
+            f"the run needs about {needed / 1e9:,.1f} GB of memory here, and {available / 1e9:.1f} "
+            f"GB is free. Lower one of these: {parts}."
+        )
+    count, least = ("two rollouts", 2 * rollout) if settings.burn_in else ("one rollout", rollout)
+    if settings.replay.name != "none" and capacity < least * settings.workers:
         raise InputError(
             f"replay.capacity is {capacity:,}, too small for {count} of each worker "
-            f"({least:,} transitions)."
+            f"({least * settings.workers:,} transitions)."
         )
-    share = jobs.count("learner") if settings.central else share
-    # At most an action and two outputs of the policy, for each choice or dimension.
-    rest = fmean((12 if spaces.continuous else 4) * spaces.action_size for spaces in rows)
-    rest += _BYTES_BESIDE_THE_OBSERVATION
-    if settings.network.lstm:
-        rest += _BYTES_FOR_AN_LSTM_UNIT * settings.network.lstm_units / length
-    needed = share * capacity * (observation // frame_stack + rest)
-    if needed > available:
-        raise InputError(
-            f"a replay of {capacity:,} transitions needs {needed / 1e9:,.1f} GB of memory here, "
-            f"and {available / 1e9:.1f} GB is free. Lower replay.capacity."
-        )
-
-
-def _available_memory() -> int:
-    available = int(psutil.virtual_memory().available)
-    try:
-        return min(available, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    except (OSError, ValueError):
-        return available

@@ -10,6 +10,8 @@ class Meter:
         """The transitions that each policy's replay holds."""
         self.added = self.replayed = 0
         """Transitions into the replays and out of them, since the last reading."""
+        self.skipped = 0
+        """Gradients that were not finite, since the last reading."""
         self._seconds: dict[str, float] = defaultdict(float)
         self._lapped_at = time.perf_counter()
 
@@ -26,6 +28,10 @@ class Meter:
     def take_seconds(self) -> dict[str, float]:
         seconds, self._seconds = self._seconds, defaultdict(float)
         return seconds
+
+    def take_skipped(self) -> int:
+        skipped, self.skipped = self.skipped, 0
+        return skipped
 
     def take_replay(self) -> tuple[int, int, int] | None:
         """The transitions that are held, and those added and replayed since the last call."""

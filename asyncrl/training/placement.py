@@ -1,6 +1,6 @@
 """Where a run's tasks are: on this machine, on hosts reached over SSH, or in a user's cluster."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from asyncrl.config.settings import Settings
 from asyncrl.distributed.cluster import LEARNER, Cluster, Task
@@ -20,8 +20,6 @@ class Placement:
     hosts: tuple[Host, ...] = ()
     ps_tasks: int = 1
     """In a cluster that this command makes."""
-    open_ports: bool = False
-    """Whether the user allows ports that are not confined."""
 
     @property
     def distributed(self) -> bool:
@@ -45,6 +43,11 @@ class Placement:
             for host in self.hosts
         }
 
+    def tasks_here(self, settings: Settings) -> list[Task]:
+        """All that a master's command runs on its own machine."""
+        servers = 0 if self.cluster else self.ps_tasks
+        return [Task("ps", number) for number in range(servers)] + self.members_here(settings)
+
     def members_here(self, settings: Settings) -> list[Task]:
         """The workers and the learner that a master's command runs on its own machine."""
         if self.task is not None:
@@ -63,12 +66,10 @@ def place(request: Request) -> Placement:
         if request.cluster is not None or request.task is not None:
             raise InputError("--hosts makes its own cluster, so it takes no --cluster or --task.")
         hosts = parse_hosts(request.hosts, request.remote_python)
-        return Placement(None, None, hosts, ps_tasks, request.allow_open_ports)
+        return Placement(None, None, hosts, ps_tasks)
     if request.remote_python is not None:
         raise InputError("--remote-python is for the hosts of --hosts.")
     cluster, task = read_spec(request.cluster, request.task) or (None, None)
     if cluster is not None and request.ps_tasks is not None:
         raise InputError("the cluster's spec lists its ps tasks, so it takes no --ps-tasks.")
-    if cluster is not None and request.allow_open_ports:
-        cluster = replace(cluster, open_here=task)
-    return Placement(cluster, task, (), ps_tasks, request.allow_open_ports)
+    return Placement(cluster, task, (), ps_tasks)

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from asyncrl.config import auto, resolve
 from asyncrl.config.files import check_readable, read_config
-from asyncrl.config.layers import merge, to_layer
+from asyncrl.config.layers import leaves, merge, to_layer
 from asyncrl.config.presets import AUTO, PRESETS, Layer
+from asyncrl.config.secrets import hide
 from asyncrl.config.settings import Settings
 from asyncrl.envs.policies import check_same
 from asyncrl.envs.portable.sources import EDITOR
@@ -18,7 +19,8 @@ from asyncrl.runs import directory
 from asyncrl.runs.checkpoint import Checkpoint, History, read_checkpoint
 from asyncrl.training import continuation
 from asyncrl.training.assignment import Assignment
-from asyncrl.training.memory import check_memory
+from asyncrl.training.continuation import StoredRun
+from asyncrl.training.memory import Shortage, check_memory
 from asyncrl.training.placement import Placement
 from asyncrl.training.probe import Probe
 from asyncrl.training.request import Request
@@ -37,6 +39,10 @@ class Plan:
     choice: auto.Choice | None
     """With `--algo auto`, when the run begins."""
     is_default_algorithm: bool
+    is_short_of_memory: bool
+    """Whether that has lowered the default number of workers."""
+    fallback: tuple[Path, str] | None
+    """As in a `StoredRun`."""
 
     @property
     def start(self) -> History:
@@ -57,7 +63,8 @@ def make_plan(
     """`found` is a run to go on with. Unless the request resumes it, it has to match."""
     given = merge(to_layer(read_config(request.config)) if request.config else {}, request.settings)
     found = request.resume or found
-    saved, restored = continuation.read_run(found) if found else ({}, None)
+    saved, restored, fallback = continuation.read_run(found) if found else StoredRun({})
+    given = hide(given)
     named = given.get("algo", {}).get("name")
     if named == AUTO and saved:  # It was chosen when the run began.
         chosen: Layer = {
@@ -78,7 +85,7 @@ def make_plan(
     given = merge(given, _topology(placement, resolve.check(given)))
     given = merge(choice.defaults if choice else {}, given)
 
-    settings, problem = settle(given, probe.inspect)
+    settings, problem = _settled_within_memory(given, probe, placement)
     if settings.env.name == EDITOR and settings.workers * settings.envs_per_worker > 1:
         raise InputError(f"{EDITOR} is one environment, for one worker. Build the scene for more.")
     if settings.env.name == EDITOR and settings.evaluation.every is not None:
@@ -90,11 +97,49 @@ def make_plan(
     if restored is not None:
         continuation.check_unchanged(restored.settings, settings.model_dump())
         check_same(restored.policies, problem.policies, "the run has", f"{settings.env.name} now")
+        restored = continuation.with_comparable_scores(restored, settings)
     if settings.evaluation.policy or settings.evaluation.epsilon:
         signals.call_apart(partial(_check_playable, settings, problem), "importing TensorFlow", 600)
-    check_readable(settings.model_dump(), f"the run's {directory.CONFIG}")
-    check_memory(settings, problem.policies, problem.frame_stack, placement.members_here(settings))
-    return Plan(settings, problem, restored, placement, donor, probe, choice, not (named or saved))
+    _check_storable(settings)
+    is_short = settings.workers < resolve.workers_of(merge(problem.defaults, given))
+    is_default = not (named or saved)
+    return Plan(
+        settings, problem, restored, placement, donor, probe, choice, is_default, is_short, fallback
+    )
+
+
+def _settled_within_memory(
+    given: Layer, probe: Probe, placement: Placement
+) -> tuple[Settings, Problem]:
+    """Unless the number of workers is given, it is lowered until the run fits."""
+    fewer: Layer = {}
+    while True:
+        settings, problem = settle(given | fewer, probe.inspect)
+        try:
+            check_memory(
+                settings,
+                problem.policies,
+                problem.frame_stack,
+                placement.tasks_here(settings),
+                problem.footprint,
+            )
+            return settings, problem
+        except Shortage:
+            if "workers" in given or settings.workers == 1:
+                raise
+        fewer = {"workers": settings.workers - 1}
+
+
+def _check_storable(settings: Settings) -> None:
+    content = settings.model_dump()
+    try:
+        check_readable(content, f"the run's {directory.CONFIG}")
+    except InputError as error:
+        sizes = {key: len(repr(value)) for key, value in leaves(content).items()}
+        largest = max(sizes, key=sizes.__getitem__).removesuffix(".value")
+        raise InputError(
+            f"{error} The largest setting is {largest}. Pass large data as the path of a file."
+        ) from None
 
 
 def _choose(given: Layer, probe: Probe) -> auto.Choice:

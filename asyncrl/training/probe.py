@@ -8,7 +8,7 @@ from functools import partial
 from asyncrl.config.settings import Settings
 from asyncrl.envs.factory import Context
 from asyncrl.envs.portable.sources import EDITOR
-from asyncrl.envs.problem import Problem, inspect_env
+from asyncrl.envs.problem import Problem, measure_env
 from asyncrl.envs.random_play import RandomPlay, play_randomly
 from asyncrl.errors import InputError, RunError
 from asyncrl.training.signals import StopSignals
@@ -29,7 +29,7 @@ class Probe:
     def inspect(self, settings: Settings) -> Problem:
         key = settings.env.model_dump_json()
         if key not in self._problems:
-            inspect = partial(inspect_env, settings.env, Context(0, settings.workers))
+            inspect = partial(measure_env, settings.env, Context(0, settings.workers))
             what, began = f"building {settings.env.name}", time.monotonic()
             self._problems[key] = self._signals.call_apart(inspect, what, settings.stall_timeout)
             self._build_seconds = time.monotonic() - began

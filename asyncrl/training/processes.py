@@ -16,6 +16,7 @@ from functools import partial
 from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple
 
+from asyncrl.config.secrets import redact
 from asyncrl.errors import InputError, RunError, user_traceback
 
 _GRACE_SECONDS = 2.0
@@ -176,11 +177,12 @@ def _run(
         os.register_at_fork(after_in_child=partial(signal.signal, signal.SIGTERM, signal.SIG_DFL))
         ending = Ending(function())
     except (InputError, RunError) as error:
-        ending = Ending(error=error)
+        ending = Ending(error=type(error)(redact(str(error))))
     except BaseException as error:
         # Inside Keras the signal's exception can turn into another, so look at the handler.
         terminated = terminable and signal.getsignal(signal.SIGTERM) == signal.SIG_IGN
-        ending = Ending(crash=_describe(-signal.SIGTERM) if terminated else user_traceback(error))
+        crash = _describe(-signal.SIGTERM) if terminated else redact(user_traceback(error))
+        ending = Ending(crash=crash)
     try:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         with suppress(OSError, ValueError):

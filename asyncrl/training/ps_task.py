@@ -20,7 +20,7 @@ _LINGER_SECONDS = 30.0
 
 def run_ps(site: Site, task: Task, pulse: Pulse) -> Kind:
     pulse.start()
-    start_server(site.cluster, task, site.device, site.resources.get("ps_threads", PS_THREADS))
+    start_server(site.cluster, task, site.resources.get("ps_threads", PS_THREADS), site.say)
     board = Board(site.cluster, task)
     board.put_up()
     notice = _serve(site, board)

@@ -1,6 +1,5 @@
 """A run's two checkpoints: the latest, which is also kept in memory, and the best."""
 
-import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,16 +7,15 @@ from typing import Any
 from asyncrl.algorithms.lineup import Lineup
 from asyncrl.config.settings import Settings
 from asyncrl.distributed.state import SharedState
-from asyncrl.errors import InputError
 from asyncrl.networks.local import LocalNetworks
-from asyncrl.runs.checkpoint import Checkpoint, History, read_checkpoint
-from asyncrl.runs.directory import BEST
+from asyncrl.runs.checkpoint import Checkpoint, Damaged, History, read_checkpoint
+from asyncrl.runs.directory import BEST, numbered, set_aside
 from asyncrl.training import snapshots
 from asyncrl.training.budget import Budget
-from asyncrl.training.continuation import measure_of
+from asyncrl.training.continuation import scores_compare
 from asyncrl.training.display import Display
 from asyncrl.training.plan import Plan
-from asyncrl.training.saving import Saver
+from asyncrl.training.saving import SaveFailed, Saver
 
 
 class Records:
@@ -64,7 +62,8 @@ class Records:
             updates={name: group.updates for name, group in state.groups.items()},
             target_step=state.target_step,
             seconds=state.seconds,
-            progress=Budget(plan.settings, plan.start).progress(state.steps, state.seconds),
+            progress=Budget(plan.settings).progress(state.steps, state.seconds),
+            scored_from=plan.start.scored_from,
             **scores,
         )
         arrays = snapshots.named_arrays(state, self._networks.layouts)
@@ -75,14 +74,20 @@ class Records:
 def score_to_beat(run: Path | None, settings: Settings, display: Display) -> float | None:
     """It is kept in the best checkpoint, which may be newer than the latest.
 
-    Any score beats one that was measured in another way.
+    A score that was measured in another way is no rival, so that checkpoint is set aside.
     """
     try:
         if run is None or not (run / BEST).exists():
             return None
         best = read_checkpoint(run / BEST)
-    except InputError as error:
+    except Damaged as error:
         display.warn(f"{error} It will be replaced.")
         return None
-    is_alike = measure_of(best.settings) == measure_of(settings)
-    return best.history.best_score if is_alike else -math.inf
+    if scores_compare(best.settings, settings):
+        return best.history.best_score
+    try:
+        kept = set_aside(run / BEST, numbered(best.history.steps))
+    except OSError as error:
+        raise SaveFailed(f"cannot keep a copy of {run / BEST}: {error.strerror}.") from None
+    display.note(f"Scores are now measured in another way. The earlier best is kept as {kept}")
+    return None

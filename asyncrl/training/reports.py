@@ -28,6 +28,8 @@ class Report(TypedDict):
     """By activity."""
     replay: tuple[int, int, int] | None
     """The transitions that it holds, has added and has replayed."""
+    skipped: int
+    """Gradients that were not finite."""
     wrappers: Wrappers | None
     resting: bool
     """Whether it has stopped training, for now or for good."""
@@ -82,6 +84,7 @@ class Reporter:
                 statistics={name: float(value) for name, value in self._statistics.items()},
                 seconds=self._meter.take_seconds(),
                 replay=self._meter.take_replay(),
+                skipped=self._meter.take_skipped(),
                 wrappers=self._wrappers_if_due(resting),
                 resting=resting,
             )

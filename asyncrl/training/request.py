@@ -20,6 +20,7 @@ class Request:
     allow_open_ports: bool = False
     cluster: Path | None = None
     task: str | None = None
+    cluster_key: Path | None = None
     hosts: str | None = None
     ps_tasks: int | None = None
     remote_python: str | None = None

@@ -16,6 +16,8 @@ class Roster:
     def __init__(self, display: Display, hang_timeout: float, greet: bool) -> None:
         """With `greet` every arrival is noted, else only a return."""
         self.lost: set[str] = set()
+        self.resetting: set[str] = set()
+        """The workers that are in their environments' first reset, and have not reported yet."""
         self._display = display
         self._longest_silence = max(hang_timeout + _MARGIN, _SHORTEST_SILENCE)
         self._greet = greet
@@ -41,8 +43,8 @@ class Roster:
         """While the master cannot hear them, their silence says nothing about the tasks."""
         self._heard_at.clear()
 
-    def update(self, reports: Iterable[Any], signs: Iterable[str], down: Iterable[str]) -> None:
-        """A report enrols a task, and a sign of life keeps it enrolled."""
+    def update(self, reports: Iterable[Any], messages: list[Any], down: Iterable[str]) -> None:
+        """A report enrols a task, and any message keeps it enrolled."""
         now, down = self._watch.read(), set(down)
         for report in reports:
             task = report["task"]
@@ -50,7 +52,12 @@ class Roster:
                 self._enrol(task)
             self._heard_at[task] = now
             (self._resting.add if report["resting"] else self._resting.discard)(task)
-        self._heard_at |= {task: now for task in signs if task in self._heard_at}
+        self._heard_at |= {x["task"]: now for x in messages if x["task"] in self._heard_at}
+        for message in (x for x in messages if "resetting" in x):
+            (self.resetting.add if message["resetting"] else self.resetting.discard)(
+                message["task"]
+            )
+        self.resetting -= down
         for task, heard_at in list(self._heard_at.items()):
             if task in down or now - heard_at > self._longest_silence:
                 del self._heard_at[task]

@@ -51,7 +51,7 @@ class Saver:
 
     def _save(self, name: str, checkpoint: Checkpoint) -> str | None:
         def write(path: Path) -> None:
-            write_checkpoint(path, checkpoint)
+            write_checkpoint(path, checkpoint, like=path.with_name(directory.LATEST))
             saved = {"path": path, "step": checkpoint.history.steps, "best": name == directory.BEST}
             self._listener.tell("checkpoint", [saved])
 
@@ -80,7 +80,7 @@ def _save_numbered(folder: Path, checkpoint: Checkpoint) -> None:
     """Those of later steps, which the user has gone back from, count only once they are passed."""
     path = folder / f"{directory.numbered(checkpoint.history.steps)}.h5"
     folder.mkdir(exist_ok=True)
-    write_checkpoint(path, checkpoint)
+    write_checkpoint(path, checkpoint, like=folder.parent / directory.LATEST)
     earlier = sorted(x for x in folder.glob(f"{directory.ANY_NUMBERED}.h5") if x.name <= path.name)
     for old in earlier[: -checkpoint.settings.keep_checkpoints]:
         old.unlink()

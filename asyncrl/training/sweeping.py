@@ -11,10 +11,11 @@ from asyncrl.backend.process import preload_tensorflow
 from asyncrl.config.files import read_config
 from asyncrl.config.grid import SEED, Grid, Point, points_of
 from asyncrl.config.layers import leaves, merge, to_layer
+from asyncrl.config.secrets import concealed, hide
 from asyncrl.config.settings import Settings
 from asyncrl.errors import InputError, RunError
 from asyncrl.runs import directory
-from asyncrl.runs.atomic import write_atomically
+from asyncrl.runs.atomic import copy_atomically
 from asyncrl.runs.checkpoint import read_checkpoint
 from asyncrl.runs.sweep import Sweep, is_sweep, read_sweep, write_sweep
 from asyncrl.training.continuation import measure_of
@@ -113,8 +114,7 @@ class Sweeper:
         winner = max(scores, key=scores.__getitem__) if len(measures) == 1 else None
         try:
             if winner is not None:
-                image = (self.folder / winner / directory.BEST).read_bytes()
-                write_atomically(self.folder / directory.BEST, image)
+                copy_atomically(self.folder / winner / directory.BEST, self.folder / directory.BEST)
             elif measures:  # The copy is from before the grid grew.
                 (self.folder / directory.BEST).unlink(missing_ok=True)
         except OSError as error:
@@ -159,7 +159,7 @@ def _begun(request: Request, grid: Grid) -> Sweep:
         raise InputError("--runs-dir is for a sweep that is given no --out.")
     file = to_layer(read_config(request.config)) if request.config else {}
     return Sweep(
-        settings=merge(file, request.settings),
+        settings=hide(merge(file, request.settings)),
         grid=grid,
         init_from=str(request.init_from.absolute()) if request.init_from else None,
         name=request.origin.name,
@@ -175,14 +175,15 @@ def _resumed(request: Request, grid: Grid) -> Sweep:
             "them and its --out. To change one run, --resume that run's directory."
         )
     sweep, (_, name, note) = read_sweep(request.resume), request.origin
-    return sweep.model_copy(update={"name": name or sweep.name, "note": note or sweep.note})
+    texts = {"name": name or sweep.name, "note": note or sweep.note}
+    return sweep.model_copy(update={"settings": hide(sweep.settings), **texts})
 
 
 def _continued(folder: Path, now: Sweep) -> Sweep:
     """The grid may grow, and nothing else may change. A run that was deleted is run again."""
     stored = read_sweep(folder)
     before, after = (
-        {**leaves(x.settings), "grid": ", ".join(x.grid), "--init-from": x.init_from}
+        {**leaves(concealed(x.settings)[0]), "grid": ", ".join(x.grid), "--init-from": x.init_from}
         for x in (stored, now)
     )
     for key in sorted(before.keys() | after.keys()):

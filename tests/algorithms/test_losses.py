@@ -96,7 +96,7 @@ def test_gradients_are_clipped_as_a_whole():
 
 
 def test_a_gradient_that_overflows_is_never_applied():
-    rig = Rig(f"{COUNTER} env.kwargs.reward=1e37 steps=100")
-    with pytest.raises(RunError, match="gradient is NaN or infinite"):
+    rig = Rig(f"{COUNTER} env.kwargs.reward=1e37 steps=100k")
+    with pytest.raises(RunError, match="gradients keep being NaN or infinite"):
         rig.train()
     assert rig.store.snapshot().updates == 0

@@ -9,12 +9,13 @@ from mpe2 import simple_spread_v4
 
 import asyncrl
 from asyncrl import imports
-from asyncrl.cli.lending import lend_named_in, name_of
+from asyncrl.cli import lending
+from asyncrl.cli.lending import name_of
 from asyncrl.config import resolve
 from asyncrl.errors import InputError
 from asyncrl.evaluation.trust import check_trust
 from asyncrl.training.assignment import Assignment
-from asyncrl.training.continuation import check_same_run, check_unchanged
+from asyncrl.training.continuation import check_same_run, check_unchanged, scores_compare
 from tests.support.in_process import Rig
 
 SCRIPT = """
@@ -33,6 +34,7 @@ def script(monkeypatch):
     monkeypatch.setitem(sys.modules, "__main__", module)
     for name in ("lent", "originals"):
         monkeypatch.setattr(imports, name, {})
+    monkeypatch.setattr(lending, "_snapshots", {})
     exec(SCRIPT, vars(module))
     return module
 
@@ -43,13 +45,61 @@ def test_lending_leaves_a_live_class_as_it_is(script):
     assert script.Maze().size() == 9
 
 
-def test_what_is_defined_anew_does_not_replace_what_an_earlier_run_had(script):
-    old = script.build
-    assert name_of(old) == "__main__:build"
-    exec(SCRIPT, vars(script))
-    new = name_of(script.build)
-    assert (imports.load("__main__:build"), imports.load(new)) == (old, script.build)
-    assert list(lend_named_in(f"name: {new}")) == [new]
+def test_a_name_stands_for_the_code_and_the_values_and_not_for_the_lines(script):
+    def name_after(source):
+        exec(source, vars(script))
+        return name_of(script.Maze)
+
+    first = name_after(SCRIPT)
+    assert first.startswith("__main__:Maze-") and name_after("\n\nUNUSED = 1" + SCRIPT) == first
+    others = [name_after("SIZE = 6"), name_after(SCRIPT.replace("return SIZE", "return -SIZE"))]
+    assert len({first, *others, name_after("Maze.walls = {'a', 'b'}")}) == 4
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "make = lambda: Counter(reward=wage)",
+        "def make(): return Counter(reward=wage)",
+        "class make(Counter):\n def __init__(self): super().__init__(reward=wage)",
+    ],
+)
+def test_each_checkpoint_is_played_on_the_environment_that_it_was_trained_on(
+    script, tmp_path, source
+):
+    exec(f"from tests.support.toy_envs import Counter\n{source}", vars(script))
+    paths = []
+    for script.wage in (1.0, 2.0):
+        rig = Rig(f"env={name_of(script.make)} network.hidden=[]")
+        paths.append(rig.save(tmp_path / f"{script.wage}.h5"))
+    assert [asyncrl.evaluate(path, episodes=1).mean for path in paths] == [5, 10]
+    script.wage = 3.0
+    assert script.make().reward == 3
+
+    lending._snapshots.clear()  # The script runs again.
+    with pytest.raises(InputError, match=r"not as it was in training|cannot import __main__"):
+        asyncrl.evaluate(paths[0], trust=True)
+    assert asyncrl.evaluate(paths[0], env=script.make, episodes=1).mean == 15
+
+
+def test_a_fingerprint_survives_cycles_through_sets_and_a_generators_progress(script):
+    exec(
+        "import enum\nfrom random import random\n"
+        "class Cell(enum.Enum):\n WALL = 1\n def blocks(self): return self in BLOCKING\n"
+        "BLOCKING = {Cell.WALL}\nmake = lambda: Cell.WALL.blocks() * random()",
+        vars(script),
+    )
+    before = name_of(script.make)
+    script.make()
+    assert name_of(script.make) == before
+
+
+def test_a_run_of_version_1_keeps_its_record_with_the_same_class():
+    old, new, other = (
+        resolve.check({"env": {"name": f"__main__:Maze{x}"}})
+        for x in ("", "-0123abcd", "-4567cdef")
+    )
+    assert scores_compare(old, new) and not scores_compare(new, other)
 
 
 def test_a_librarys_closure_goes_by_its_import_path():
@@ -58,7 +108,7 @@ def test_a_librarys_closure_goes_by_its_import_path():
 
 def test_a_trusted_checkpoint_finds_its_things_in_a_script_that_runs_again(script, tmp_path):
     path = Rig(f"env=CartPole network.critic={name_of(script.build)}").save(tmp_path / "model.h5")
-    imports.lent.clear()
+    lending._snapshots.clear()
     with pytest.raises(InputError, match="--trust"):
         asyncrl.load(path)
     assert asyncrl.load(path, trust=True).act([0, 0, 0, 0]) in (0, 1)

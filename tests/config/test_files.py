@@ -35,7 +35,7 @@ def test_files_as_people_save_them(tmp_path, data):
         ("env:\n\tname: CartPole", "line 2.*not tabs"),
         ("env:\n  name:\xa0CartPole\n  frame_size: 9", "Line 2 has a no-break space"),
         ("- a\n- b", "key: value"),
-        ("a: !!python/object/apply:os.getcwd []", "could not determine a constructor"),
+        ("a: !!python/object/apply:os.getcwd []", "begins with . or !"),
         ("a: !!int seven", "not valid YAML"),
         ("a: \0", "not valid YAML"),
         ("#" * 70_000, "larger than 64 KiB"),

@@ -98,7 +98,6 @@ def test_complete_settings_resolve_to_themselves(algo):
         ("network.hidden=[64,0]", "network.hidden.1 is 0"),
         ("network=nature-cnn", "needs images"),
         ("network.motion_gain=6 env.frame_stack=4", "motion_gain needs Atari, or images"),
-        ("env.kwargs.x=.inf", "env.kwargs"),
         ("topology=central", "a3c does not run in the central topology: it has no correction"),
         ("algo=apex topology=workers", "apex does not run in the workers topology: its replay"),
         ("algo=apex replay=uniform", "apex needs a prioritized replay.*dqn"),

@@ -1,57 +1,71 @@
-import pytest
+"""Another user and another host stay out, each beside a visitor that does get in."""
 
-LISTEN = """
-import socket, sys
-from asyncrl.distributed.confinement import confine
-listener = socket.create_server(("", 2222), family=socket.AF_INET6, dualstack_ipv6=True)
-print("listening", flush=True)
-early, _ = listener.accept()
-local = socket.create_connection(("127.0.0.1", 2222))
-accepted, _ = listener.accept()
-if sys.argv[1] == "confined":
-    confine(2222, "lo")
-accepted.send(b"x")
-assert local.recv(1) == b"x"
-socket.create_connection(("127.0.0.1", 2222))
-try:
-    early.send(b"secret")
-except OSError:
-    pass
+from pathlib import Path
+
+from tests.support.visitors import NOBODY, servers_reached, socket_files
+
+SERVE = """
+import socket, sys, tempfile, time
+from pathlib import Path
+from asyncrl.backend.framework import tf
+from asyncrl.distributed import confinement, server
+from asyncrl.distributed.cluster import PS, local_cluster
+
+def refusal(cluster):
+    try:
+        server.start_server(cluster, PS)
+    except RuntimeError as error:
+        print(error, flush=True)
+
+bare = tf.distribute.Server({"ps": ["localhost:2222"]})
+with local_cluster(1, 1) as cluster:
+    confine, early = confinement.confine, []
+    def after_a_visit(port, path):
+        early.append(socket.create_connection(("127.0.0.1", port), 60))
+        assert early[0].recv(4)[3] == 4
+        confine(port, path)
+    server.confine = after_a_visit
+    server.start_server(cluster, PS)
+    early[0].makefile("rb").read()
+    print("the early visitor was cut off", flush=True)
+
+    server.confine, closed = confine, server._servers[PS]
+    confinement._replace = lambda *_: None
+    confinement._CLOSING_SECONDS = 0.1
+    refusal(cluster)
+    cluster.folder.chmod(0o755)
+    server._servers["kept"] = server._servers[PS]
+    refusal(cluster)
 print("ready", flush=True)
-import time; time.sleep(240)
-"""
-
-VISIT = """
-import socket, sys
-early = socket.create_connection((sys.argv[1], 2222), 60)
-print(early.recv(6))
-try:
-    socket.create_connection((sys.argv[1], 2222), 10)
-    print("answered")
-except ConnectionRefusedError:
-    print("refused")
+time.sleep(240)
 """
 
 
-@pytest.mark.parametrize(
-    ("mode", "seen"), [("confined", "b''\nrefused\n"), ("open", "b'secret'\nanswered\n")]
-)
-def test_early_connections_are_cut_and_later_ones_refused(shell, lab, mode, seen):
-    server = shell.start([*lab.on("a"), "python", "-c", LISTEN, mode])
-    server.wait_for(lambda: "listening" in server.out, "the listener")
-    visitor = shell.run([*lab.on("b"), "python", "-c", VISIT, "a"])
-    server.wait_for(lambda: "ready" in server.out, "loopback to work")
+def test_a_server_cuts_early_visitors_and_refuses_to_serve_unless_it_is_closed(shell, lab):
+    server = shell.start([*lab.on("a"), "python", "-c", SERVE])
+    server.wait_for(lambda: "ready" in server.out, "the servers")
+    cut_off, stuck, exposed, _ = server.out.splitlines()
+    assert cut_off == "the early visitor was cut off"
+    assert "will not serve: port" in stuck and "will not serve: other users can enter" in exposed
+    # A bare server lets in both of the visitors of the next test.
+    for host, address in (("a", "127.0.0.1"), ("b", "a")):
+        assert servers_reached(shell, [[address, 2222]], NOBODY, on=lab.on(host))
     server.process.kill()
-    assert visitor.out == seen
 
 
-def test_no_port_of_a_run_answers_another_host(shell, lab):
-    run = lab.start("a", "asyncrl-train --env CartPole --workers 2 --steps 1G --out run")
-    run.wait_for(shell.steps_logged, "training")
-    ports = lab.listening("a")
-    assert len(ports) == 3
-    assert lab.answering("a", "127.0.0.1", ports) == ports
-    assert lab.answering("b", "a", ports) == []
+def test_a_local_run_has_no_port_and_no_socket_that_another_user_can_reach(shell, lab):
+    shell.environment["TMPDIR"] = str(shell.folder / ("long: " * 20))
+    Path(shell.environment["TMPDIR"]).mkdir()
+    flags = "--env CartPole --algo ppo --workers 2 --steps 1G --out run"
+    run = lab.start("a", f"asyncrl-train {flags}")
+    run.wait_for(lambda: any(row["workers"] == 2 for row in shell.metrics()), "training")
+    assert lab.listening("a") == []
+    paths = socket_files(shell.processes())
+    names = [Path(path).name for path in servers_reached(shell, paths)]
+    assert names == ["learner-0", "ps-0", "worker-0", "worker-1"]
+    assert servers_reached(shell, paths, NOBODY) == []
+    [folder] = {Path(path).parent for path in paths}
+    assert folder.stat().st_mode & 0o777 == 0o700
     run.process.terminate()
     run.finish(143)
-    assert lab.listening("a") == []
+    assert not folder.exists()

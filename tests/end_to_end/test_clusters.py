@@ -25,8 +25,7 @@ def test_tasks_start_in_any_order_from_tf_config_and_all_exit_0(shell):
     says(master, "Waiting for ps:1")
     servers.append(tasks.start_by_variable("ps:1"))
     for task in (master, worker, idle, *servers):
-        [warning] = task.finish(0).err.splitlines()
-        assert warning.endswith("anyone who can reach that port can run code as this user.")
+        assert "warning" not in task.finish(0).err
     assert "worker:1 has joined" in master.out
     assert "This run has no use for learner:0" in idle.out
     assert shell.steps_saved() >= 150_000
@@ -139,7 +138,7 @@ def test_a_nan_in_any_worker_ends_every_task_with_status_1(shell):
 
 
 def test_tasks_of_another_cluster_run_or_version_are_refused(shell):
-    spec = loopback_spec(ps=1, worker=5)
+    spec = loopback_spec(ps=1, worker=6)
     tasks = Tasks(shell, spec)
     server, master = tasks.start("ps:0"), tasks.start("worker:0", TRAINING)
     other_spec = Tasks(shell, {**spec, "worker": spec["worker"][:2]}, file="other.json")
@@ -148,11 +147,14 @@ def test_tasks_of_another_cluster_run_or_version_are_refused(shell):
         "t.main()"
     )
     strangers = {
-        r"worker:1: ps:0 at \S+ belongs to another cluster: its spec has 5 worker": (
+        r"worker:1: ps:0 at \S+ belongs to another cluster: its spec has 6 worker": (
             other_spec.start("worker:1")
         ),
         "worker:2: this task was started with --env Acrobot, but .* CartPole-v1": (
             tasks.start("worker:2", "--env Acrobot")
+        ),
+        r"worker:5: ps:0 at \S+ has another cluster key.*Copy \S+/other.key from the master": (
+            tasks.start("worker:5", "--cluster-key other.key")
         ),
         "worker:4: resources.worker_device is gpu:99, but": (
             tasks.start("worker:4", "--set resources.worker_device=gpu:99")

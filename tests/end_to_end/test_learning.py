@@ -64,7 +64,7 @@ SMALL_REPLAY = "--set replay.warmup=200 --set replay.capacity=400"
     [
         f"apex {SMALL_REPLAY}",
         f"acer --replay prioritized --set replay.batch_size=20 {SMALL_REPLAY}",
-        "ppo",
+        "ppo --set algo.batch_size=128",
     ],
     ids=lambda flags: flags.split()[0],
 )

@@ -2,8 +2,10 @@
 
 import signal
 
+from asyncrl.distributed import tls
 from tests.support.clusters import TRAINING, Tasks, says, trains_on
 from tests.support.hosts import run
+from tests.support.visitors import NOBODY, servers_reached
 
 
 def test_three_hosts_learn_cartpole_with_two_parameter_servers(shell, lab):
@@ -47,7 +49,7 @@ def test_a_cut_heals_and_a_new_machine_takes_over_a_name(shell, lab):
     server.finish()
 
 
-def test_a_server_answers_on_its_own_interface_alone(shell, lab):
+def test_a_server_answers_on_its_own_address_and_only_to_the_key(shell, lab):
     # A second link, straight from d to a.
     run(
         *lab.on("d"),
@@ -57,12 +59,15 @@ def test_a_server_answers_on_its_own_interface_alone(shell, lab):
         run(*lab.on(host), "sh", "-c", f"ip address add {address}/24 dev side; ip link set side up")
     tasks = Tasks(shell, {"ps": ["a:2222", "a:2223"], "worker": ["b:2222"]}, lab)
     servers = [tasks.start("ps:0"), tasks.start("ps:1", "--allow-open-ports")]
-    says(servers[0], "ps:0 at a:2222 listens on link0: anyone who can reach")
-    says(servers[1], "ps:1 at a:2223 listens on every interface")
     for server in servers:
         says(server, "Waiting for the master")
     assert lab.answering("d", "a", [2222, 2223]) == [2222, 2223]
     assert lab.answering("d", "10.232.0.1", [2222, 2223]) == [2223]
+    ports, key = [["a", 2222], ["a", 2223]], shell.folder / ".config/asyncrl/cluster.key"
+    for host in "ad":
+        assert servers_reached(shell, ports, NOBODY, key, lab.on(host)) == ports
+        for wrong in (None, "none", tls.find_key(shell.folder / "other.key")):
+            assert servers_reached(shell, ports, NOBODY, wrong, lab.on(host)) == []
 
     elsewhere = tasks.start("ps:0", on="c").finish(2)
     assert "ps:0: a (10.231.0.1) is not an address of this host" in elsewhere.err

@@ -65,7 +65,7 @@ def test_a_script_passes_its_own_objects_and_starts_warm(shell):
     assert "__main__:build" in shell.run(["python", "-c", SCRIPT]).out
     first, warm = (read_checkpoint(shell.folder / x / "saved_model.h5") for x in ("run", "warm"))
     np.testing.assert_equal(*(x.named("late_0/main", "weights") for x in (first, warm)))
-    [seen] = first.normalizers["late_0/observation0"][0]
+    seen = first.normalizers["late_0/observation0"][0, 0]
     assert abs(3 * seen - first.history.steps) <= 36  # A rollout may be on its way.
 
     assert "Move it into a module" in shell.run("asyncrl-eval run --trust", 2).err

@@ -33,7 +33,7 @@ def test_training_from_a_process_that_has_used_tensorflow(tmp_path, capsys):
         (
             {"env": f"{TOYS}:Counter", "set": {"env.kwargs.reward": [0] * 11_000}},
             asyncrl.InputError,
-            "config.yaml is larger",
+            "config.yaml is larger.*largest setting is env.kwargs.reward",
         ),
         ({"env": Counter()}, asyncrl.InputError, "pass a function that makes one"),
         ({"env": f"{TOYS}:unbuildable"}, asyncrl.RunError, "no licence server"),

@@ -22,7 +22,9 @@ def test_the_tutorial(shell):
     commands = re.findall(r"^    (\S.*)", (ROOT / "docs/tutorial.md").read_text(), re.MULTILINE)
     assert commands[0].startswith("pip install") and len(commands) <= 6
     results = [shell.run(re.sub(r"--steps \S+", "--steps 2k", line)) for line in commands[1:]]
-    assert [result.err for result in results] == [""] * 5
+    # The shortened runs warn that they have not learned.
+    assert all(x.startswith("warning: no episode has") for x in results[0].err.splitlines())
+    assert [result.err for result in results[1:]] == [""] * 4
     assert re.fullmatch(r"return -\d+\n", results[-1].out)
     assert "a3c: 3 run(s)" in results[1].out and "ppo: 3 run(s)" in results[1].out
     sweep = shell.folder / "runs/acrobot"

@@ -3,9 +3,11 @@
 import shutil
 import signal
 import sys
+from pathlib import Path
 
 from tests.support.clusters import says, trains_on
 from tests.support.commands import ROOT, wait_for
+from tests.support.visitors import NOBODY, servers_reached, socket_files
 
 
 def test_three_hosts_learn_cartpole_with_no_open_port(shell, lab):
@@ -18,12 +20,18 @@ def test_three_hosts_learn_cartpole_with_no_open_port(shell, lab):
     )
     trains_on(run, shell, workers=4)
     assert len(lab.processes("b", "asyncrl-w")) == 2
-    for host, servers, reachable in (("a", 6, []), ("b", 5, [22]), ("c", 4, [22])):
-        ports = lab.listening(host)
-        assert (len(ports), lab.answering("d", host, ports)) == (servers, reachable)
+    assert [lab.listening(host) for host in "abc"] == [[], [22], [22]]
+    # sshd's own processes hold the tunnels' ends, and the workers' folders have links to them.
+    paths = [x for x in socket_files(shell.processes()) if "asyncrl-" in x]
+    paths += [str(x) for path in paths for x in Path(path).parent.glob("ps-*") if x.is_symlink()]
+    paths = sorted({str(Path(path).resolve()) for path in paths})
+    # Two servers and their ends on two hosts, four workers, and the ends here of three of them.
+    assert len(servers_reached(shell, paths)) == 2 + 4 + 4 + 3
+    assert servers_reached(shell, paths, NOBODY) == []
     assert run.finish().err == ""
     assert "Stopped by stop_at_return" in run.out
     assert shell.processes("asyncrl") == []
+    wait_for(lambda: not any(Path(path).exists() for path in paths), "the sockets to go", 10)
     assert shell.evaluate("run/best_model.h5 --episodes 20")["mean"] >= 300
 
 
@@ -60,17 +68,17 @@ def test_every_unfit_host_is_named_before_anything_starts(shell, lab):
     shutil.copy(ROOT / "tests/support/toy_envs.py", shell.folder / "here/my_envs.py")
     (shell.folder / "older/asyncrl").mkdir(parents=True)
     (shell.folder / "older/asyncrl/__init__.py").write_text("__version__ = '0.0.1'")
-    lab.start_sshd("a", "AllowTcpForwarding no")
+    lab.start_sshd("a", "AllowStreamLocalForwarding no")
     lab.start_sshd("b")
     lab.start_sshd("c", PYTHONPATH=shell.folder / "older")
-    lab.start_sshd("d", "GatewayPorts yes")
+    lab.start_sshd("d", "StreamLocalBindMask 0")
     train = "env PYTHONPATH=here asyncrl-train --env my_envs:Counter --out run --hosts"
     lines = lab.start("a", f"{train} a:1,b:1,c:1,d:1,nobody@b:1").finish(2).err.splitlines()
     expected = [
-        "host a: its sshd refuses to forward a port",
+        "host a: its sshd refuses to forward a socket",
         "host b: no module 'my_envs'",
         "host c: it has asyncrl 0.0.1, and this machine has",
-        "host d: its sshd opens tunnels to the whole network",
+        "host d: its sshd opens tunnels to other users",
         "host nobody@b: ",
     ]
     assert [text in line for text, line in zip(expected, lines, strict=True)] == [True] * 5, lines

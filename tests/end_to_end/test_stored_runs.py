@@ -31,8 +31,9 @@ def test_stored_runs(shell, version, name, least):
     after = read_checkpoint(run / "saved_model.h5").history
     assert before.updates and all(after.updates[k] > n > 0 for k, n in before.updates.items())
     assert shell.metrics()[: len(rows)] == rows
+    found_anew = {"steps": True, "env": {"action_mask"}}
     old, new = (
-        read_checkpoint(folder / "saved_model.h5").settings.model_dump(exclude={"steps"})
+        read_checkpoint(folder / "saved_model.h5").settings.model_dump(exclude=found_anew)
         for folder in (FIXTURES / f"format-{version}" / name, run)
     )
     assert new == old

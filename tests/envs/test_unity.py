@@ -4,8 +4,10 @@ import socket
 from contextlib import closing
 
 import numpy as np
+import psutil
 import pytest
 
+from asyncrl.distributed.addresses import parse_ip
 from asyncrl.envs.policies import SOLE
 from asyncrl.errors import InputError, RunError
 from tests.support.acting import Sole, started
@@ -66,3 +68,11 @@ def test_an_editor_is_waited_for(shell):
     with closing(started("unity:editor", python=str(PYTHON), kwargs={"base_port": port})) as envs:
         assert envs.policies[SOLE].width == 3
     editor.finish()
+
+
+def test_the_port_is_on_loopback_alone(scene):
+    port = free_ports(21_500)
+    with scene(base_port=port):
+        children = psutil.Process().children(recursive=True)
+        listening = [x.laddr for p in children for x in p.net_connections() if x.status == "LISTEN"]
+    assert [str(parse_ip(ip)) for ip, number in listening if number == port] == ["127.0.0.1"]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import asyncrl
+from asyncrl import variables
 from tests.support.in_process import TOYS, Rig
 
 
@@ -47,10 +48,22 @@ def test_an_environment_that_cannot_render_leaves_no_file(saved, tmp_path):
     assert list(tmp_path.iterdir()) == [path]
 
 
-def test_an_endless_episode_is_cut_off(saved):
+def test_a_year_of_quarter_hours_is_played_to_its_end(saved):
+    result = asyncrl.evaluate(
+        saved(f"env={TOYS}:Counter env.kwargs.length=35040"), episodes=1, trust=True
+    )
+    assert (result.returns, result.unfinished) == ([35_040], [False])
+
+
+def test_an_episode_that_has_to_be_stopped_says_so(saved, monkeypatch):
+    path = saved(f"env={TOYS}:Counter env.kwargs.terminate=false env.kwargs.truncate=true")
+    for limit in (4, 5):
+        result = asyncrl.evaluate(path, episodes=2, trust=True, max_episode_steps=limit)
+        assert (result.lengths, result.unfinished) == ([limit] * 2, [limit < 5] * 2)
+    monkeypatch.setattr("asyncrl.evaluation.rollouts.ENDLESS_STEPS", 9)
     path = saved(f"env={TOYS}:Counter env.kwargs.terminate=false")
-    assert asyncrl.evaluate(path, episodes=1, trust=True).lengths == [27_000]
-    assert asyncrl.evaluate(path, episodes=2, trust=True, max_episode_steps=7).lengths == [7, 7]
+    with pytest.warns(UserWarning, match=r"1 of 1 episode\(s\) had not ended after 9 steps"):
+        assert asyncrl.evaluate(path, trust=True).unfinished == [True]
     path = saved(f"env={TOYS}:Counter env.kwargs.terminate=false env.max_episode_steps=3")
     assert asyncrl.evaluate(path, episodes=1, trust=True, max_episode_steps=7).lengths == [7]
 
@@ -124,3 +137,20 @@ def test_another_atari_id_keeps_the_preprocessing(saved):
     path = saved("env=Breakout env.frame_size=40")
     result = asyncrl.evaluate(path, env="ALE/Breakout-v5", episodes=1, max_episode_steps=9)
     assert result.lengths == [9]
+
+
+def test_an_environment_that_exits_is_an_error(saved, shell):
+    faulty = f"env={TOYS}:Faulty env.kwargs.after=8 env.kwargs.fault"
+    with pytest.raises(asyncrl.RunError, match=r"Faulty: it called sys.exit\(0\)"):
+        asyncrl.evaluate(saved(f"{faulty}=sys-exit"), trust=True)
+    ended = shell.run(f"asyncrl-eval {saved(f'{faulty}=exit')} --trust --json", 1)
+    assert ended.out == "" and "ended with status 0 before it had a result" in ended.err
+
+
+def test_a_strangers_checkpoint_reads_no_variable_without_trust(saved, monkeypatch):
+    monkeypatch.setenv("GRAVITY", "9")
+    with variables.holding({}):
+        path = saved("env=Pendulum env.kwargs.g=${env:GRAVITY:int}")
+    with pytest.raises(asyncrl.InputError, match=r"would read \$GRAVITY from the environment"):
+        asyncrl.evaluate(path)
+    assert asyncrl.evaluate(path, episodes=1, trust=True).lengths == [200]

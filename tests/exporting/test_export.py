@@ -77,7 +77,7 @@ def test_without_asyncrl_each_format_gives_the_agents_actions(shell, algos):
         np.savez(path.with_name("seen.npz"), **seen)
         assert len(np.unique(wanted[algo], axis=0)) > 1, algo
         for kind, name in FORMATS.items():
-            asyncrl.export(path, format=kind, out=path.with_name(name), trust=True)
+            asyncrl.export(path, format=kind, out=path.with_name(name), episodes=0, trust=True)
     shell.run(["python", ROOT / "tests/support/shipped.py", "."])
     for algo in algos:
         for name in FORMATS.values():
@@ -119,7 +119,7 @@ def test_numbers_that_float32_would_blur_go_in_as_float64(tmp_path, name):
 
 def test_the_note_tells_what_stays_outside(tmp_path):
     save("env=Breakout env.frame_size=40 algo=dqn", tmp_path / "model.h5")
-    note = asyncrl.export(tmp_path / "model.h5", out=tmp_path / "x.onnx").read_text()
+    note = asyncrl.export(tmp_path / "model.h5", out=tmp_path / "x.onnx", episodes=0).read_text()
     for fact in ("| uint8 | [N, 4, 40, 40] |", "frame skip 4", "40 × 40", "a chance of 0.01"):
         assert fact in note
 
@@ -143,6 +143,8 @@ def test_a_policy_that_differs_from_its_agent_is_not_written(tmp_path, monkeypat
         ("model.h5/x.onnx", {}, "cannot write"),
         ("mine", {"format": "saved-model"}, "no note of an earlier export"),
         ("x.onnx", {"agent": "me"}, "several agents"),
+        ("x.onnx", {"policy": "softmax"}, "can be only greedy"),
+        ("x.onnx", {"episodes": -1}, "episodes is -1"),
     ],
 )
 def test_bad_input(tmp_path, out, options, message):
@@ -151,3 +153,33 @@ def test_bad_input(tmp_path, out, options, message):
     with pytest.raises(asyncrl.InputError, match=message):
         asyncrl.export(tmp_path / "model.h5", out=tmp_path / out, **options)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["mine.md", "model.h5"]
+
+
+@pytest.mark.parametrize(("kind", "name"), FORMATS.items())
+def test_the_sampled_policy_can_be_shipped_and_each_has_its_score(
+    tmp_path, monkeypatch, kind, name
+):
+    rig = Rig(f"env={TOYS}:TwoFaced network.hidden=[]")
+    rig.set_weights({"logits/bias": np.log([1, 3])})
+    path, out = rig.save(tmp_path / "model.h5"), tmp_path / name
+    note = asyncrl.export(
+        path, out=out, format=kind, policy="softmax", episodes=4, trust=True
+    ).read_text()
+    sampled = asyncrl.evaluate(path, episodes=4, trust=True).mean
+    assert sampled < 101 and f"the output `sampled_action`, scored {sampled:.1f}," in note
+    assert "the output `action`, scored 101.0," in note
+    monkeypatch.chdir(tmp_path)
+    code, scope = note.split("```python")[1].split("```")[0], {}
+    exec(code.replace("(1, ", "(4000, ").replace("default_rng()", "default_rng(0)"), scope)
+    assert np.mean(scope["outputs"]["action"]) == 1
+    assert np.mean(scope["outputs"]["sampled_action"]) == pytest.approx(0.75, abs=0.02)
+
+
+def test_a_note_holds_no_secret_and_an_export_needs_no_environment(tmp_path):
+    secrets = "env.kwargs.password=hunter2 env.kwargs.url=db://me:s3cret@host/x"
+    path = Rig(f"env={TOYS}:Guarded {secrets}").save(tmp_path / "model.h5")  # As version 1 did.
+    (tmp_path / "x.onnx").touch(0o600)
+    note = asyncrl.export(path, out=tmp_path / "x.onnx").read_text()
+    assert "hunter2" not in note and "db://me:${env:ASYNCRL_ENV_URL_PASSWORD}@host/x" in note
+    assert "has not been scored. `asyncrl-eval FILE --policy greedy --epsilon 0` scores it" in note
+    assert (tmp_path / "x.onnx").stat().st_mode & 0o777 == 0o600

@@ -1,4 +1,5 @@
 import json
+from contextlib import suppress
 from dataclasses import replace
 
 import h5py
@@ -6,7 +7,13 @@ import numpy as np
 import pytest
 
 import asyncrl
-from asyncrl.runs.checkpoint import read_checkpoint, write_checkpoint
+from asyncrl.runs.checkpoint import (
+    Damaged,
+    _checksum,
+    _read_datasets,
+    read_checkpoint,
+    write_checkpoint,
+)
 from tests.support.in_process import Rig
 
 KERNEL = "policies/default/main/weights/value/kernel"
@@ -42,7 +49,7 @@ def test_many_arrays_read_back(path, original):
 def test_plain_h5py_reads_it_and_its_lock_does_not_stop_the_writer(path, original):
     with h5py.File(path) as file:
         write_checkpoint(path, original)
-        assert dict(file.attrs) == {"format_version": 2, "step": 1234}
+        assert (file.attrs["format_version"], file.attrs["step"]) == (2, 1234)
         assert file[KERNEL].shape == (8, 1)
     assert [entry.name for entry in path.parent.iterdir()] == ["model.h5"]
 
@@ -88,6 +95,8 @@ def make_virtual(file):
 def test_files_from_strangers(path, edit, message):
     with h5py.File(path, "a") as file:
         edit(file)
+        with suppress(ValueError):  # A stranger can make a checksum too.
+            file.attrs["sha256"] = np.bytes_(_checksum(_read_datasets(file, 10**6)))
     with pytest.raises(asyncrl.InputError, match=message):
         asyncrl.load(path)
 
@@ -96,4 +105,34 @@ def test_files_from_strangers(path, edit, message):
 def test_a_truncated_file(path, keep):
     path.write_bytes(path.read_bytes()[:keep])
     with pytest.raises(asyncrl.InputError, match="damaged"):
+        read_checkpoint(path)
+
+
+def test_no_damage_goes_unnoticed(path, original):
+    image, refused = path.read_bytes(), 0
+    for start in range(0, len(image) - 64, 256):
+        path.write_bytes(image[:start] + bytes(64) + image[start + 64 :])
+        try:
+            copy = read_checkpoint(path)
+        except Damaged as error:
+            refused += str(path) in str(error)
+        else:  # HDF5 leaves much of a file unused.
+            assert (copy.settings, copy.history) == (original.settings, original.history)
+            np.testing.assert_equal(copy.arrays, original.arrays)
+    assert refused > 20
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda f: f[KERNEL].write_direct(np.zeros((8, 1), "f")),
+        edit_metadata(lambda m: m["settings"]["algo"].update(gamma=0.89)),
+        lambda f: f.pop(KERNEL.replace("weights", "first_moment")),
+        lambda f: f.attrs.pop("sha256"),
+    ],
+)
+def test_a_change_of_an_array_or_a_setting_is_refused(path, edit):
+    with h5py.File(path, "a") as file:
+        edit(file)
+    with pytest.raises(Damaged, match=r"model\.h5 is damaged.*checksum"):
         read_checkpoint(path)

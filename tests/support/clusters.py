@@ -4,13 +4,13 @@ import json
 import re
 import shlex
 
-from asyncrl.distributed.addresses import reserve_port
+from asyncrl.distributed.addresses import bind
 
 TRAINING = "--env CartPole --steps 1G --out run"
 
 
 def loopback_spec(host="127.0.0.1", **counts):
-    holders = {job: [reserve_port(0) for _ in range(count)] for job, count in counts.items()}
+    holders = {job: [bind("", 0) for _ in range(count)] for job, count in counts.items()}
     spec = {job: [f"{host}:{s.getsockname()[1]}" for s in held] for job, held in holders.items()}
     for holder in (holder for held in holders.values() for holder in held):
         holder.close()

@@ -77,6 +77,7 @@ class Shell:
             "PATH": f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}",
             "PYTHONPATH": str(ROOT),
             "ASYNCRL_TEST_MARK": self._mark,
+            "XDG_CONFIG_HOME": str(folder / ".config"),
             "DISPLAY": "",
             "WAYLAND_DISPLAY": "",
         }

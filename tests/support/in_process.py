@@ -107,7 +107,7 @@ class Rig:
 
     def train(self):
         """Run to the step limit, and return the reports."""
-        settings, budget = self.settings, Budget(self.settings, History())
+        settings, budget = self.settings, Budget(self.settings)
         with closing(make_batch(settings.env, settings.envs_per_worker)) as envs:
             own = self.kit(LocalNetworks(self.lineup.build, seed=1) if settings.central else None)
             explorer = Explorer(0, own, envs)

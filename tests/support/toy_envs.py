@@ -5,6 +5,7 @@ import os
 import random
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import gymnasium
@@ -202,6 +203,8 @@ class Faulty(Counter):
                 return result
         if self.fault == "raise":
             raise ZeroDivisionError("the simulator blew up")
+        if self.fault == "sys-exit":
+            sys.exit(0)
         if self.fault == "exit":
             os._exit(0)
         if self.fault == "hang":  # With a child of its own, and without letting go of the GIL.
@@ -220,6 +223,33 @@ class Faulty(Counter):
         }[self.fault]
         result[index] = value
         return result
+
+
+class Heavy(Counter):
+    def __init__(self):
+        super().__init__()
+        self.table = np.ones(200_000_000, np.uint8)
+
+    def close(self):
+        del self.table
+
+
+class Slow(Counter):
+    """In a worker, one of its methods takes a minute."""
+
+    def __init__(self, method):
+        super().__init__()
+        if psutil.Process().name() != "asyncrl-probe":
+            setattr(self, method, lambda *_, **__: time.sleep(60))
+
+
+class Guarded(Counter):
+    """Needs its password and its URL, and quotes them if it has others or is told to `fail`."""
+
+    def __init__(self, password, url, fail=False):
+        if fail or (password, url) != ("hunter2", "db://me:s3cret@host/x"):
+            raise ConnectionError(f"cannot log in to {url} with {password}")
+        super().__init__()
 
 
 def unbuildable():

@@ -1,12 +1,9 @@
-import pytest
-
-from asyncrl.runs.checkpoint import History
 from asyncrl.training.budget import Budget
-from tests.support.in_process import Rig
+from tests.support.in_process import settle
 
 
-def budget(assignments, **start):
-    return Budget(Rig(f"env=CartPole {assignments}").settings, History(**start))
+def budget(assignments):
+    return Budget(settle(f"env=CartPole {assignments}")[0])
 
 
 def test_schedules_follow_the_limit_that_is_further_along():
@@ -17,18 +14,6 @@ def test_schedules_follow_the_limit_that_is_further_along():
         0.75,
         1,
     ]
-
-
-def test_a_larger_budget_continues_from_the_current_value_to_the_new_end():
-    longer = budget("steps=2500", steps=500, progress=0.5)
-    assert [longer.progress(steps, 0) for steps in (500, 1500, 2500)] == [0.5, 0.75, 1]
-
-
-def test_epsilon_resumes_where_it_was():
-    rig = Rig("env=CartPole algo=dqn steps=10k algo.epsilon_end=0.1 algo.epsilon_decay=1")
-    resumed = Budget(rig.settings, History(steps=5000, progress=0.5))
-    epsilons = [rig.algorithm.behaviour(resumed.progress(s, 0), 0).epsilon for s in (5000, 10_000)]
-    assert epsilons == pytest.approx([0.55, 0.1])
 
 
 def test_each_limit():

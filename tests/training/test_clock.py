@@ -19,3 +19,13 @@ def test_start_up_and_suspension_do_not_count(monkeypatch):
         training.tick(any_worker)
         training.record(590)
     assert (training.seconds, training.running) == (104, False)
+
+
+def test_a_slow_first_rollout_counts_in_full(monkeypatch):
+    monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=lambda: now))
+    training, seen = clock.TrainingClock(seconds=0.0, steps=0), []
+    for now in (10, 14, 16, 19):  # noqa: B007
+        training.tick(any_worker=True)
+        training.record(0)
+        seen.append(training.seconds)
+    assert seen == [0, 0, 6, 9]

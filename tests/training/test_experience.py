@@ -1,12 +1,9 @@
 import numpy as np
 import pytest
 
-from asyncrl.distributed.cluster import LEARNER, Task
 from asyncrl.envs.policies import SOLE
-from asyncrl.errors import InputError
 from asyncrl.training.experience import make_experience
-from asyncrl.training.memory import check_memory
-from tests.support.in_process import TOYS, Rig, settle
+from tests.support.in_process import TOYS, Rig
 from tests.support.trajectories import column, rollout, trajectory
 
 DQN = f"env={TOYS}:Counter algo=dqn envs_per_worker=2 algo.rollout_length=5 steps=200"
@@ -92,18 +89,3 @@ def test_no_return_crosses_from_one_actor_to_another_or_over_a_lost_rollout():
     seen, after = (x["observation"].ravel() for x in (batch.observations, batch.next_observations))
     expected = {0: 4, 1: 4, 2: 4, 3: 4, 50: 52, 51: 52, 100: 102, 101: 102}
     assert dict(zip(seen.tolist(), after.tolist(), strict=True)) == expected
-
-
-@pytest.mark.parametrize(
-    ("assignments", "message"),
-    [
-        ("env=Pong algo=dqn replay.capacity=1G", "needs 7,112.0 GB"),
-        ("env=Pong algo=apex workers=9 replay.capacity=1G", "needs 7,112.0 GB"),
-        (f"{DQN} replay.capacity=9", "too small for one rollout"),
-        ("env=Pong algo.rollout_length=100k envs_per_worker=4000", "do not fit in memory"),
-    ],
-)
-def test_what_cannot_fit_is_refused(assignments, message):
-    settings, problem = settle(assignments)
-    with pytest.raises(InputError, match=message):
-        check_memory(settings, problem.policies, problem.frame_stack, [LEARNER, Task("worker", 0)])

@@ -41,7 +41,10 @@ def test_by_default_a_silent_worker_is_noticed_within_30_seconds(clock):
     display = Transcript()
     roster = Roster(display, DEFAULTS.hang_timeout, greet=False)
     roster.update([{"task": f"worker:{number}", "resting": False} for number in (0, 1)], [], [])
-    assert seconds_until(clock, lambda: roster.update([], ["worker:0"], []) or roster.lost) == 25.5
+    assert (
+        seconds_until(clock, lambda: roster.update([], [{"task": "worker:0"}], []) or roster.lost)
+        == 25.5
+    )
     roster.update([{"task": "worker:1", "resting": False}], [], [])
     assert display == [
         "warning: worker:1 has been silent for 25 s (1 worker(s) left).",

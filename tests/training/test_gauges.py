@@ -10,7 +10,8 @@ from tests.support.in_process import Rig
 
 
 def report(task, **given):
-    return {"task": task, "staleness": [], "statistics": {}, "seconds": {}, "replay": None} | given
+    empty = {"staleness": [], "statistics": {}, "seconds": {}, "replay": None, "skipped": 0}
+    return {"task": task, **empty, **given}
 
 
 def test_figures_are_of_the_reports_since_the_last_row():
@@ -78,8 +79,9 @@ def test_an_episode_has_the_numbers_of_its_last_info(tmp_path, monkeypatch):
     result = asyncrl.evaluate(rig.save(tmp_path / "model.h5"), max_episode_steps=2, trust=True)
     assert result.info_means == {"is_success": 0, "cost/fuel": 2}
     endless = Rig(f"env={TOYS}:Informative network.hidden=[] env.kwargs.terminate=false")
-    monkeypatch.setattr("asyncrl.evaluation.rollouts.DEFAULT_STEP_LIMIT", 7)
-    result = asyncrl.evaluate(endless.save(tmp_path / "model.h5"), trust=True)
+    monkeypatch.setattr("asyncrl.evaluation.rollouts.ENDLESS_STEPS", 7)
+    with pytest.warns(UserWarning):
+        result = asyncrl.evaluate(endless.save(tmp_path / "model.h5"), trust=True)
     assert result.info_means["cost/fuel"] == 7
 
 

@@ -1,5 +1,6 @@
 import math
 from dataclasses import replace
+from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
@@ -9,6 +10,7 @@ from asyncrl.training.listener import Listener
 from asyncrl.training.records import score_to_beat
 from asyncrl.training.saving import Saver
 from tests.support.boards import scalars
+from tests.support.displays import Transcript
 from tests.support.in_process import Rig, settle
 
 
@@ -53,9 +55,23 @@ def test_events_that_cannot_be_written_cost_one_warning_and_go_on_later(tmp_path
 
 
 @pytest.mark.parametrize(
-    ("now", "record"),
-    [("", 9), ("evaluation.every=5", -math.inf), ("env.max_episode_steps=5", -math.inf)],
+    "now", ["evaluation.every=5", "env.max_episode_steps=5", "env.action_repeat=2"]
 )
-def test_a_record_holds_only_against_scores_of_its_kind(tmp_path, now, record):
-    Rig("env=CartPole network.hidden=[]").save(tmp_path / "best_model.h5", best_score=9)
-    assert score_to_beat(tmp_path, settle(f"env=CartPole {now}")[0], Mock()) == record
+def test_a_record_holds_only_against_scores_of_its_kind_and_is_never_lost(tmp_path, now):
+    rig, display = Rig("env=CartPole network.hidden=[]"), Transcript()
+    for score in (9, 9, 8):
+        rig.save(tmp_path / "best_model.h5", steps=7, best_score=score)
+        assert score_to_beat(tmp_path, settle("env=CartPole seed=5")[0], display) == score
+        assert score_to_beat(tmp_path, settle(f"env=CartPole {now}")[0], display) is None
+    kept = [Path(note.rpartition(" as ")[2]) for note in display]
+    assert [read_checkpoint(path).history.best_score for path in kept] == [9, 9, 8]
+    assert kept[0] == kept[1] == tmp_path / "best_model.step-000000000007.h5"
+
+
+def test_a_private_checkpoint_stays_private_and_so_are_its_copies(tmp_path):
+    rig = Rig("env=CartPole network.hidden=[] keep_checkpoints=1")
+    saver = Saver(tmp_path, Mock(), Listener())
+    rig.save(tmp_path / "saved_model.h5").chmod(0o400)
+    saver.save_latest(rig.checkpoint(steps=5))
+    saver.save_best(rig.checkpoint(steps=5))
+    assert [path.stat().st_mode & 0o777 for path in tmp_path.rglob("*.h5")] == [0o400] * 3

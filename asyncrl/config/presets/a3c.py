@@ -29,7 +29,6 @@ A3C = Preset(
             "steps": 1_000_000,
             "best_episodes": 20,
             "algo": {"entropy_weight": 0.001},
-            "network": {"activation": "relu"},
             "optimizer": {"staleness_tolerance": 4.0},
         },
         "continuous": {
@@ -37,6 +36,7 @@ A3C = Preset(
             "steps": 2_000_000,
             # An entropy bonus would keep the policy wide wherever the advantages are small.
             "algo": {"normalize_advantages": True, "entropy_weight": 0.0},
+            "network": {"activation": "relu"},
             "optimizer": {"learning_rate": 2e-3},
         },
         "pixels": {

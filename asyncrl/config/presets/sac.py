@@ -12,4 +12,12 @@ class SACSettings(CriticSettings):
     target_entropy: Real = setting(-1.0, "for each dimension of the action", lt=0.69)
 
 
-SAC = replace(TD3, implementation="asyncrl.algorithms.sac:SAC", settings=SACSettings, layers=LAYERS)
+SAC = replace(
+    TD3,
+    implementation="asyncrl.algorithms.sac:SAC",
+    settings=SACSettings,
+    # A longer return would lack the entropy of the steps within it.
+    layers={
+        trait: {**layer, "algo": layer["algo"] | {"n_step": 1}} for trait, layer in LAYERS.items()
+    },
+)

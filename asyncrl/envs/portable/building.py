@@ -49,7 +49,9 @@ def _wrap(env: Any, name: str, kwargs: dict[str, Any], recipe: Recipe) -> Any:
         if _has_agents(env):
             raise InputError(f"{name} wraps one agent's environment; {recipe.name} has several.")
         env = env if is_modern(env) else as_gymnasium(env)
-    return wrapper(env, **imports.arguments(wrapper, name, kwargs, "its kwargs", 1, recipe.context))
+    return wrapper(
+        env, **imports.arguments(wrapper, name, kwargs, "the wrapper's kwargs", 1, recipe.context)
+    )
 
 
 def _has_agents(env: Any) -> bool:

@@ -55,7 +55,8 @@ class UnityPlayer:
         for key, value in (parameters or {}).items():
             values.set_float_parameter(key, value)
         try:
-            with mock.patch.object(env_utils, "launch_executable", self._launch):
+            launching = mock.patch.object(env_utils, "launch_executable", self._launch)
+            with launching, _listening_on_loopback():
                 self.client = environment.UnityEnvironment(
                     path,
                     base_port=port,
@@ -92,6 +93,21 @@ class UnityPlayer:
         except OSError as error:
             raise InputError(f"cannot start {command[0]}: {error.strerror}.") from None
         return self._process
+
+
+def _listening_on_loopback() -> Any:
+    """The client asks gRPC for a port on every interface, and has no option against that."""
+    import grpc
+
+    make_server = grpc.server
+
+    def server(*arguments: Any, **options: Any) -> Any:
+        made = make_server(*arguments, **options)
+        add_port = made.add_insecure_port
+        made.add_insecure_port = lambda address: add_port(f"127.0.0.1:{address.split(':')[-1]}")
+        return made
+
+    return mock.patch.object(grpc, "server", server)
 
 
 def _check_client(name: str) -> None:

@@ -24,7 +24,6 @@ _LAST_SAVE_SECONDS = 6.0
 def attend(
     request: Request,
     placement: Placement,
-    device: str | None,
     display: Display,
     signals: StopSignals,
 ) -> None:
@@ -38,7 +37,7 @@ def attend(
     # What a script lends may have another name in each process.
     expected = {key: name for key, name in expected.items() if not str(name).startswith(IN_SCRIPT)}
     tasks = [placement.task]
-    site = Site(placement.cluster, tasks, device, False, wait_timeout, expected, display.note)
+    site = Site(placement.cluster, tasks, False, wait_timeout, expected, display.note)
     site = replace(site, resources=settings.resources.model_dump(exclude_unset=True))
     narrator = Narrator()
     event = _keep_until_end(site, display, signals, narrator)

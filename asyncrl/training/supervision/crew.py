@@ -80,5 +80,5 @@ class Crew:
             return
         self._display.warn(self._narrator.tell(event))
         # In a user's cluster, anybody may still fill a slot.
-        if self.cluster.key and self._gone.issuperset(self.cluster.tasks("worker")):
+        if self.cluster.launch_id and self._gone.issuperset(self.cluster.tasks("worker")):
             self._failure = self._failure or "no worker is left."

@@ -1,15 +1,14 @@
 """The launcher's side of `--hosts`: checking each host, and keeping a link to its agent."""
 
-import random
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
-from asyncrl.distributed.addresses import LOOPBACK, reserve_port, split
-from asyncrl.distributed.cluster import Task
+from asyncrl.distributed.cluster import PS, Task, private_folder
 from asyncrl.distributed.ssh import Disconnected, Host, Login
 from asyncrl.errors import InputError, RunError
 from asyncrl.training.assignment import Assignment
@@ -17,26 +16,20 @@ from asyncrl.training.processes import Child
 from asyncrl.training.signals import StopSignals
 from asyncrl.training.supervision.site import Event, Site
 
-_PORTS = range(20_000, 32_000)
-"""Below those that Linux gives to outgoing connections."""
-_PORT_ATTEMPTS = 3
 _HEARTBEAT_SECONDS = 2.0
 _LONGEST_BACK_OFF = 30.0
 _STEADY_SECONDS = 10.0
 _LOGIN_SECONDS = 60.0
-_NOBODY = f"{LOOPBACK}:1"
-"""Workers never call each other."""
 
 
-def check_hosts(
-    hosts: list[Host], assignment: Assignment, open_ports: bool, signals: StopSignals
-) -> None:
+def check_hosts(hosts: list[Host], assignment: Assignment, signals: StopSignals) -> None:
     """Name every host that could not take part, with its reason."""
-    order = {"check": assignment.to_json(), "open_ports": open_ports}
+    order = {"check": assignment.to_json()}
     seconds = _LOGIN_SECONDS + assignment.settings.stall_timeout
     complaints = []
     with ExitStack() as stack:
-        children = [Child("asyncrl-ssh", partial(_check, host, order)) for host in hosts]
+        nowhere = stack.enter_context(private_folder()) / PS.name
+        children = [Child("asyncrl-ssh", partial(_check, host, order, nowhere)) for host in hosts]
         for child in children:
             stack.callback(child.kill)
         for host, child in zip(hosts, children, strict=True):
@@ -48,30 +41,18 @@ def check_hosts(
         raise InputError("\n".join(complaints))
 
 
-def _check(host: Host, order: dict[str, Any]) -> None:
-    for attempts_left in reversed(range(_PORT_ATTEMPTS)):
-        try:
-            answer = _ask(host, order)
-        except Disconnected as error:
-            answer = {"error": f"{error}.", "retry": "forward" in str(error)}
-        if answer["error"] is None:
-            return
-        if not (answer["retry"] and attempts_left):
-            raise InputError(answer["error"])
-
-
-def _ask(host: Host, order: dict[str, Any]) -> Any:
+def _check(host: Host, order: dict[str, Any], nowhere: Path) -> None:
     """With a tunnel that leads nowhere, so that the agent can see how its sshd opens one."""
-    [port] = _pick_ports(1)
-    with (
-        reserve_port(0) as nowhere,
-        closing(Login(host, [(port, nowhere.getsockname()[1])])) as ssh,
-    ):
-        ssh.await_agent()
-        ssh.send({**order, "workers": host.workers, "tunnel": port})
-        while True:
-            for message in ssh.receive(1.0)[0]:
-                return message
+    try:
+        with closing(Login(host, [nowhere])) as ssh:
+            ssh.await_agent()
+            ssh.send({**order, **ssh.sockets, "workers": host.workers})
+            while not (answers := ssh.receive(1.0)[0]):
+                pass
+    except Disconnected as error:
+        raise InputError(f"{error}.") from None
+    if answers[0]["error"] is not None:
+        raise InputError(answers[0]["error"])
 
 
 def keep_host(host: Host, site: Site, channel: Connection) -> None:
@@ -111,22 +92,17 @@ def _relay(
 ) -> None:
     cluster, greeted = site.cluster, False
     servers = cluster.tasks("ps") + cluster.tasks("learner")
-    there = dict(zip(servers + site.tasks, _pick_ports(len(servers + site.tasks)), strict=True))
-    jobs = {
-        job: [f"{LOOPBACK}:{there[t]}" if t in there else _NOBODY for t in cluster.tasks(job)]
-        for job in cluster.jobs
-    }
 
-    def tunnels(tasks: list[Task]) -> list[tuple[int, int]]:
-        return [(there[task], split(cluster.address(task))[1]) for task in tasks]
+    def tunnels(tasks: list[Task]) -> list[Path]:
+        return [cluster.socket_path(task.name) for task in tasks]
 
     # A parameter server fetches each gradient from its worker, so tunnels lead both ways.
     with closing(Login(host, tunnels(servers), tunnels(site.tasks))) as ssh:
         try:
             ssh.await_agent()
             greeted, beaten_at = True, 0.0
-            order = {"jobs": jobs, "key": cluster.key, "tasks": site.tasks}
-            ssh.send({**order, "convolutions": site.convolutions, "open_ports": not site.device})
+            order = {"jobs": cluster.jobs, "launch_id": cluster.launch_id, "tasks": site.tasks}
+            ssh.send({**order, **ssh.sockets, "convolutions": site.convolutions})
             while not is_closing():
                 messages, lines = ssh.receive(0.1)
                 for line in lines:
@@ -138,8 +114,3 @@ def _relay(
                     ssh.send(None)
         except Disconnected as error:
             raise _Cut(str(error), greeted) from None
-
-
-def _pick_ports(count: int) -> list[int]:
-    """They must be named before the host can be asked. If one is taken, the login starts over."""
-    return random.SystemRandom().sample(_PORTS, count)

@@ -14,7 +14,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from asyncrl.backend.process import preload_tensorflow
-from asyncrl.config.resolve import usable_cores
+from asyncrl.config.machine import usable_cores
 from asyncrl.distributed.cluster import Task
 from asyncrl.errors import InputError
 from asyncrl.training.processes import Child, Ending, Turns, end_all, pass_on_suspension

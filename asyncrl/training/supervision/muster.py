@@ -8,7 +8,6 @@ from functools import partial
 
 from asyncrl.backend.process import preload_tensorflow
 from asyncrl.config.settings import Settings
-from asyncrl.distributed.addresses import LOOPBACK_DEVICE
 from asyncrl.distributed.cluster import Task, local_cluster
 from asyncrl.training.display import Display
 from asyncrl.training.plan import Plan
@@ -22,12 +21,10 @@ from asyncrl.training.supervision.site import Site
 
 
 @contextmanager
-def muster(
-    plan: Plan, device: str | None, display: Display, signals: StopSignals
-) -> Iterator[Crew]:
+def muster(plan: Plan, display: Display, signals: StopSignals) -> Iterator[Crew]:
     """It also imports TensorFlow, which this process must not have used before."""
     placement, settings = plan.placement, plan.settings
-    tasks, cluster = placement.members_here(settings), placement.cluster
+    tasks, cluster = placement.tasks_here(settings), placement.cluster
     keepers: list[Keeper] = []
     examiner = None
 
@@ -38,16 +35,14 @@ def muster(
         if cluster is None:
             counts = (placement.ps_tasks, settings.workers, int(settings.central))
             cluster = stack.enter_context(local_cluster(*counts))
-            tasks = cluster.tasks("ps") + tasks
         convolutions, wait_timeout = settings.convolutions, settings.wait_timeout
-        site = Site(cluster, tasks, device, convolutions, wait_timeout, beside_master=True)
+        site = Site(cluster, tasks, convolutions, wait_timeout, beside_master=True)
         site = replace(site, resources=settings.resources.model_dump())
         stack.callback(close_all, keepers)
         pass_on_suspension(children, signal.SIGTSTP)
         for host, workers in placement.workers_by_host().items():
             if not host.is_here:
                 there = replace(site, tasks=workers)
-                there = replace(there, device=None if placement.open_ports else LOOPBACK_DEVICE)
                 keepers.append(Keeper("asyncrl-ssh", workers, partial(keep_host, host, there)))
         # After the hosts, which import theirs meanwhile, and before the fork that shares it.
         preload_tensorflow(site.convolutions)

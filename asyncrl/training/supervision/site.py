@@ -14,8 +14,6 @@ class Site:
 
     cluster: Cluster
     tasks: list[Task]
-    device: str | None
-    """The one interface that they listen on, or None for all."""
     convolutions: bool
     """Whether TensorFlow is set up for them, which it can only be as it is imported."""
     wait_timeout: float | None = None

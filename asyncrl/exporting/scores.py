@@ -1,0 +1,71 @@
+"""What an exported policy scores, measured on its environment if that can be built here."""
+
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import fmean, pstdev
+
+from asyncrl.config.secrets import redact
+from asyncrl.config.units import format_score
+from asyncrl.envs.portable.sources import EDITOR
+from asyncrl.errors import InputError, RunError
+from asyncrl.evaluation.options import Options
+from asyncrl.evaluation.rollouts import play
+from asyncrl.evaluation.screens import Enough
+from asyncrl.evaluation.trust import Untrusted
+from asyncrl.runs.checkpoint import Checkpoint
+
+_SECONDS = 60.0
+"""For each policy, unless the user has asked for a number of episodes."""
+
+
+def unscored(subject: str, options: Options) -> str:
+    command = f"asyncrl-eval FILE --policy {options.policy} --epsilon {options.epsilon:g}"
+    return f"{subject} has not been scored. `{command}` scores it."
+
+
+def describe_scores(
+    path: Path,
+    checkpoint: Checkpoint,
+    policy: str,
+    ways: dict[str, Options],
+    prepare: Callable[[Checkpoint, Options], None],
+) -> tuple[list[str], str | None]:
+    """A sentence for each way to play. Also the reason for one that has no score, if it is known.
+
+    That reason stays out of the note, since it may tell of the user's machine.
+    """
+    sentences, reason = [], None
+    for subject, options in ways.items():
+        sentences.append(unscored(subject, options))
+        if not options.episodes or checkpoint.settings.env.name == EDITOR:
+            continue
+        try:
+            prepare(checkpoint, options)
+            sentences[-1] = f"{subject} {_measure(path, checkpoint, policy, options)}"
+        except Untrusted:
+            reason = "building the environment needs --trust."
+        except Exception as error:  # The export is good without its environment.
+            reason = redact(str(error) if isinstance(error, InputError | RunError) else repr(error))
+    return sentences, reason
+
+
+def _measure(path: Path, checkpoint: Checkpoint, policy: str, options: Options) -> str:
+    seconds, deadline = math.inf if "episodes" in options.model_fields_set else _SECONDS, None
+
+    def on_step() -> None:
+        nonlocal deadline
+        deadline = deadline or time.monotonic() + seconds
+        if time.monotonic() > deadline:
+            raise Enough
+
+    result = play(path, checkpoint, options, lambda line: None, on_step)
+    returns = result.policy_returns.get(policy, result.returns)
+    if not returns:
+        raise RunError(
+            f"no episode ended within {seconds:g} s. With --episodes, there is no limit."
+        )
+    mean, deviation = format_score(fmean(returns)), format_score(pstdev(returns))
+    sentence = f"scored {mean}, with a deviation of {deviation}, in {len(returns)} episode(s)."
+    return f"{sentence} {result.caveat or ''}".rstrip()
