@@ -49,9 +49,8 @@ PPO = Preset(
         },
         "continuous": {
             "envs": 16,
-            "algo": {"rollout_length": 128, "minibatches": 16, "entropy_weight": 0.001},
-            "network": {"activation": "relu"},
-            "optimizer": {"learning_rate": 6e-4},
+            "algo": {"minibatches": 16, "entropy_weight": 0.0},
+            "optimizer": {"learning_rate": 3e-4},
         },
         "pixels": {
             "envs": 16,
