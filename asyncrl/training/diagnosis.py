@@ -26,6 +26,7 @@ _NOTHING_EXPLAINED = 0.1
 _NOTABLE_GAIN = 0.1
 """As a share of the whole gain over random play."""
 _LONGEST_USUAL_EPISODE = 5000
+_FEW_STEPS_FOR_IMAGES = 500_000
 _RISING = "The score is still rising. Train for longer, with a higher --steps or --max-time."
 
 
@@ -119,6 +120,8 @@ class Diagnosis:
                 f"It had reached {format_score(fmean(best))}, so use the best checkpoint. A lower "
                 "optimizer.learning_rate may keep it from falling back."
             )
+        if self._settings.convolutions and self._row["step"] < _FEW_STEPS_FOR_IMAGES:
+            return "Learning from images often takes a million steps or more. Train for longer."
         if self._explained and fmean(self._explained) < _NOTHING_EXPLAINED:
             return (
                 "The value estimate explains nothing of the returns. Check that the observation "
