@@ -21,8 +21,8 @@ from asyncrl.envs.policies import Policies, qualified, unqualified
 from asyncrl.envs.space_json import policies_from_json, policies_to_json
 from asyncrl.errors import InputError
 from asyncrl.runs.atomic import write_atomically
-from asyncrl.runs.migration import FORMAT_VERSION, migrated
-from asyncrl.version import __version__
+from asyncrl.runs.migration import migrated
+from asyncrl.version import FORMAT_VERSION, __version__
 
 _CHECKSUM = "sha256"
 _NORMALIZERS = "normalizers"

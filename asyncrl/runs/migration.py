@@ -6,7 +6,6 @@ import numpy as np
 
 from asyncrl.config.layers import merge
 
-FORMAT_VERSION = 2
 _VERSION_1 = {
     "env": {"images": "pictures", "unbounded_actions": "linear", "clip_observations": True}
 }

@@ -10,7 +10,7 @@ from asyncrl.config.grid import Grid
 from asyncrl.errors import InputError, RunError
 from asyncrl.runs.atomic import write_atomically
 from asyncrl.runs.directory import SWEEP
-from asyncrl.runs.migration import FORMAT_VERSION
+from asyncrl.version import FORMAT_VERSION
 
 
 class Sweep(BaseModel):

@@ -49,7 +49,7 @@ def test_a_learner_trains_wholly_on_the_logical_device_that_it_is_given():
     )
     rig.networks = LocalNetworks(rig.algorithm.build, rig.algorithm.targets, seat)
     assert np.isfinite(rig.statistics()["q_loss"])
-    heavy = ("MatMul", "VarHandleOp", "ResourceApplyAdam")
+    heavy = ("MatMul", "VarHandleOp", "If")  # The optimizer is inside the last.
     placed = {(o.type, o.device) for o in rig.networks.session.graph.get_operations()}
     assert {pair for pair in placed if pair[0] in heavy} == {(o, "/device:CPU:2") for o in heavy}
 

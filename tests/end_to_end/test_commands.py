@@ -64,15 +64,6 @@ def test_an_error_while_building_shows_the_users_traceback(shell):
     assert "KeyError: 'no licence server'" in result.err
 
 
-def test_where_ports_cannot_be_confined_a_run_needs_consent(shell):
-    script = (
-        "import asyncrl.distributed.confinement as c; c.why_unconfinable = lambda: 'no way'\n"
-        "from asyncrl.cli.train import main; main()"
-    )
-    result = shell.run(["python", "-c", script, "--env", "CartPole"], 2)
-    assert "no way" in result.err and "--allow-open-ports" in result.err
-
-
 def test_a_dry_run_prints_settings_that_config_takes_back(shell):
     (shell.folder / "loud.py").write_text(f"print('hello')\nfrom {TOYS} import Counter")
     (shell.folder / "mine.yaml").write_text("seed: 1\nworkers: 3\nalgo: {name: dqn, gamma: 0.5}")

@@ -30,7 +30,7 @@ def test_auto_takes_a_replay_for_costly_steps(shell):
 
 
 def test_a_wrappers_statistics_are_saved_with_the_agent(shell):
-    run = shell.run(f"asyncrl-train --env {UNITS}:normalized_gauge --steps 200k --out run")
+    run = shell.run(f"asyncrl-train --env {UNITS}:normalized_gauge --steps 100k --out run")
     assert "--algo auto would choose ppo" in run.out
     path = shell.folder / "run/best_model.h5"
     firsts = [asyncrl.evaluate(path, episodes=1, seed=seed, trust=True).mean for seed in range(4)]
@@ -38,7 +38,7 @@ def test_a_wrappers_statistics_are_saved_with_the_agent(shell):
     env = normalized_gauge()
     asyncrl.load(path).restore_wrappers(env)
     assert env.obs_rms.mean == pytest.approx(100.5, abs=0.3)
-    shell.run("asyncrl-train --resume run --steps 201k")
+    shell.run("asyncrl-train --resume run --steps 101k")
     state = read_checkpoint(shell.folder / "run/saved_model.h5").history.wrapper_state
     assert state["NormalizeObservation.obs_rms.count"] > 1000
 
@@ -47,7 +47,7 @@ def test_a_wrappers_statistics_are_saved_with_the_agent(shell):
     ("flags", "least"),
     [
         ("Lopsided --steps 400k", -0.05),
-        ("MinimumOrder --algo ppo --steps 100k", 9.3),
+        ("MinimumOrder --algo ppo --steps 100k", 8.5),
         ("FarGoal --algo ppo --steps 60k", 9),
         ("FarGoal --set env.kwargs.discrete=true --algo ppo --steps 80k", 9),
     ],

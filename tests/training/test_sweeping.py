@@ -26,7 +26,7 @@ def test_a_stored_sweep_grows_and_runs_again_what_was_deleted(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [('{"format_version": 2}', "Upgrade"), ("[", "damaged"), ("[]", "damaged")]
+    ("text", "message"), [('{"format_version": 3}', "Upgrade"), ("[", "damaged"), ("[]", "damaged")]
 )
 def test_a_file_that_cannot_be_read(tmp_path, text, message):
     (tmp_path / "sweep.json").write_text(text)
