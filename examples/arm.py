@@ -1,4 +1,4 @@
-"""An arm that must touch a goal which only its camera shows. From this folder:
+"""A robot arm must touch a goal that only its camera shows. Run these commands in this folder:
 
 asyncrl-train --config arm.yaml
 asyncrl-eval best_model.h5 --trust --render
@@ -12,7 +12,7 @@ REACH = 0.1
 
 
 class Arm(gymnasium.Env):
-    """An action turns the two joints. Each step costs the distance that is left."""
+    """An action turns the two joints. Each step costs the distance from the hand to the goal."""
 
     def __init__(self, pixels=16):
         self.pixels = pixels
@@ -44,7 +44,7 @@ class Arm(gymnasium.Env):
         return {"camera": self._draw(self.pixels), "joints": joints}
 
     def _draw(self, side):
-        """The goal is red, the elbow blue and the hand green."""
+        """Draw the goal in red, the elbow in blue and the hand in green."""
         elbow, hand = joints_at(self.angles)
         offsets = np.linspace(-1, 1, side)[:, None, None] - np.transpose([self.goal, hand, elbow])
         across, down = np.exp(-((offsets / 0.15) ** 2)).swapaxes(0, 1)
@@ -52,6 +52,6 @@ class Arm(gymnasium.Env):
 
 
 def joints_at(angles):
-    """The elbow and the hand."""
+    """Return the positions of the elbow and the hand."""
     bearings = np.cumsum(angles)
     return np.cumsum(LINKS[:, None] * np.stack([np.cos(bearings), np.sin(bearings)], 1), axis=0)

@@ -4,7 +4,8 @@ env:
 network:
   name: keypoints:build
   hidden: [128, 128]
-# TD3 in its Ape-X form: a central prioritized replay, priorities from the actors, a ladder.
+# This is TD3 with the additions of Ape-X. The replay is prioritized, the actors compute the first
+# priorities, and `ladder` gives each actor a different amount of noise.
 algo:
   name: td3
   gamma: 0.9

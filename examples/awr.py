@@ -1,4 +1,6 @@
-"""An algorithm of your own: advantage-weighted regression (Peng et al. 2019). From this folder:
+"""A custom algorithm: advantage-weighted regression (Peng et al. 2019).
+
+Run this command in this folder:
 
 asyncrl-train --config awr.yaml
 """
@@ -9,7 +11,7 @@ from asyncrl import extend
 
 
 class AWR(extend.ActorCritic):
-    """Imitates its own actions, each weighted by how much better it was than expected."""
+    """The policy imitates the actions that it took. A higher advantage gives a higher weight."""
 
     like = "a3c"
 

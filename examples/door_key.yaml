@@ -1,7 +1,9 @@
-# Fetch a key, open a door, reach the goal. Needs: pip install minigrid
+# The agent must fetch a key, open a door and reach the goal.
+# Install the environment first: pip install minigrid
 env:
   name: minigrid:MiniGrid-DoorKey-5x5-v0
-  wrappers: [minigrid.wrappers:ImgObsWrapper]  # It drops the mission, which is text.
+  # The wrapper removes the mission from the observation, because asyncrl cannot read text.
+  wrappers: [minigrid.wrappers:ImgObsWrapper]
 algo: ppo
 steps: 150k
 stop_at_return: 0.9

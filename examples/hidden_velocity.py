@@ -1,4 +1,6 @@
-"""A wrapper that makes CartPole need a memory. From this folder:
+"""This wrapper hides CartPole's velocities, so the agent needs a memory.
+
+Run this command in this folder:
 
 asyncrl-train --config hidden_velocity.yaml --lstm
 """

@@ -1,11 +1,11 @@
-"""A Keras network of your own, with a custom layer, for the observations of arm.py."""
+"""A custom Keras network, with a custom layer, for the observations of arm.py."""
 
 import keras
 import numpy as np
 
 
 class Keypoints(keras.layers.Layer):
-    """Where in the picture each channel is brightest: a spatial softmax (Levine et al. 2016)."""
+    """A spatial softmax (Levine et al. 2016), which finds where each channel is brightest."""
 
     def build(self, shape):
         _, height, width, channels = shape

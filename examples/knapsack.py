@@ -1,4 +1,4 @@
-"""A task with masked actions. From this folder:
+"""An environment with an action mask. Run this command in this folder:
 
 asyncrl-train --config knapsack.yaml
 """
@@ -8,7 +8,7 @@ import numpy as np
 
 
 class Knapsack(gymnasium.Env):
-    """Pack items until none fits."""
+    """The agent packs one item in each step and earns its value, until no more items fit."""
 
     def __init__(self, items=8):
         self.action_space = gymnasium.spaces.Discrete(items)

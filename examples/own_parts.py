@@ -1,4 +1,6 @@
-"""An optimizer, a replay and exploration noise of your own. From this folder:
+"""A custom optimizer, a custom replay and custom exploration noise.
+
+Run this command in this folder:
 
 asyncrl-train --env Pendulum --algo td3 --replay own_parts:FavourRecent \
     --set optimizer=own_parts:lion --set optimizer.learning_rate=2e-4 \
@@ -10,17 +12,17 @@ import tensorflow as tf
 
 
 def lion(gradient, weights, first, second, learning_rate, count, beta1=0.9, beta2=0.99):
-    """Chen et al. 2023. It keeps its momentum in `first`, and has no use for `second`."""
+    """The Lion optimizer (Chen et al. 2023). `first` holds its momentum, and `second` is unused."""
     direction = tf.sign(beta1 * first + (1 - beta1) * gradient)
     return -learning_rate * direction, beta2 * first + (1 - beta2) * gradient, second
 
 
 class FavourRecent:
-    """Draws twice as many slots as it needs, and keeps the newer of each pair."""
+    """This replay draws pairs of slots at random, and keeps the newer slot of each pair."""
 
     def __init__(self, capacity, rng):
         self.rng = rng
-        self.added_at = np.zeros(capacity, np.int64)  # 0 for a slot that is empty.
+        self.added_at = np.zeros(capacity, np.int64)  # An empty slot has the time 0.
         self.clock = 0
 
     def add(self, slots):
@@ -35,11 +37,11 @@ class FavourRecent:
         return np.where(self.added_at[one] > self.added_at[other], one, other), np.ones(size)
 
     def update(self, slots, errors):
-        """A prioritized replay would take note of these."""
+        """This replay ignores the errors. A prioritized replay would store them as priorities."""
 
 
 class Steady:
-    """Gaussian noise that holds for some steps."""
+    """Gaussian noise that keeps each value for `steps` steps."""
 
     def __init__(self, shape, rng, steps=8):
         self.rng, self.steps = rng, steps

@@ -1,4 +1,4 @@
-"""Play one episode with an exported policy. It needs onnxruntime and Gymnasium, but no asyncrl.
+"""Run one episode with an exported policy. This needs onnxruntime and Gymnasium, but not asyncrl.
 
 python play_onnx.py acrobot.onnx Acrobot-v1
 """

@@ -1,4 +1,4 @@
-"""Train on CartPole, score the result, then drive the agent in a loop of your own.
+"""Train on CartPole, evaluate the result, and then use the agent in an ordinary Gymnasium loop.
 
 python examples/quickstart.py [STEPS]
 """

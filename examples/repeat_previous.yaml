@@ -1,4 +1,5 @@
-# Name the suit of a card that was shown some steps ago. Needs: pip install popgym
+# The agent must name the suit of a card that it saw some steps ago, so it needs a memory.
+# Install the environment first: pip install popgym
 env: popgym:popgym-RepeatPreviousEasy-v0
 algo:
   name: ppo

@@ -1,5 +1,6 @@
-# Three agents cover three landmarks, with one shared policy. Needs: pip install mpe2
-# For a policy each: asyncrl-train --config spread.yaml --set env.policies=each
+# Three agents must cover three landmarks. They share one policy.
+# Install the environment first: pip install mpe2
+# To give each agent a separate policy: asyncrl-train --config spread.yaml --set env.policies=each
 env: mpe2.simple_spread_v4:parallel_env
 algo:
   name: ppo

@@ -1,4 +1,6 @@
-"""An environment of your own: walk a grid to the treasure. From this folder:
+"""A custom environment, in which the agent walks over a grid to a treasure.
+
+Run these commands in this folder:
 
 asyncrl-train --config treasure.yaml
 asyncrl-eval best_model.h5 --trust --render
@@ -11,7 +13,7 @@ MOVES = np.array([(-1, 0), (1, 0), (0, -1), (0, 1)])
 
 
 class Treasure(gymnasium.Env):
-    """Each step costs 0.1, and the treasure pays 1. Good play scores about 0.7."""
+    """Each step costs 0.1, and the treasure pays 1. A good agent scores about 0.7."""
 
     def __init__(self, size=5):
         self.size = size

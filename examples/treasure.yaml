@@ -1,4 +1,4 @@
-# Whatever this file leaves out comes from the preset; --dry-run shows the result.
+# Settings that this file leaves out take the algorithm's defaults. --dry-run prints them all.
 env:
   name: treasure:Treasure
   kwargs:

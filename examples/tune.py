@@ -1,4 +1,4 @@
-"""Tune PPO's learning rate and discount with Optuna, which cuts hopeless trials short.
+"""Tune PPO's learning rate and discount with Optuna, which stops unpromising trials early.
 
 pip install optuna
 python tune.py [TRIALS] [STEPS]
@@ -19,13 +19,14 @@ def objective(trial):
     reported = set()
 
     def on_metrics(row):
-        # Rows come by the clock, and trials must be compared at the same steps.
+        # Rows of metrics arrive at intervals of time, but trials must be compared after equal
+        # numbers of steps. So report once in each stage of the step budget.
         stage = int(STAGES * row["step"] / STEPS)
         if row["return_mean"] is not None and stage not in reported:
             reported.add(stage)
             trial.report(row["return_mean"], stage)
             if trial.should_prune():
-                raise optuna.TrialPruned  # The run ends, and `train` passes this on.
+                raise optuna.TrialPruned  # This stops the run, and `train` raises it again.
 
     settings = {
         "optimizer.learning_rate": trial.suggest_float("learning_rate", 1e-5, 1e-2, log=True),
