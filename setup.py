@@ -41,6 +41,7 @@ setup(
         "pygame-ce>=2.5",
         "rich>=13",
         "ruamel.yaml>=0.18",
+        "tensorboardX>=2.6.4",
         "tensorflow>=2.22,<2.23",
     ],
     extras_require={
@@ -51,6 +52,7 @@ setup(
             *FEATURES["onnx"],
             *FEATURES["pettingzoo"],
             "hypothesis>=6.100",
+            "import-linter>=2.5",
             "minigrid>=3",
             "mpe2>=1.2",
             "mypy>=2.5,<2.6",

@@ -12,8 +12,8 @@ from asyncrl.version import __version__
 if TYPE_CHECKING:
     from asyncrl.api import evaluate, export, load, train
     from asyncrl.evaluation.agent import Agent
-    from asyncrl.evaluation.rollouts import Evaluation
-    from asyncrl.training.request import Run
+    from asyncrl.evaluation.episodes import Evaluation
+    from asyncrl.master.plan import Run
 
 __all__ = [
     "Agent",

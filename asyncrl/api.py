@@ -7,27 +7,27 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from asyncrl import variables
-from asyncrl.cli.embedded import secrets_of, train_in_subprocess
-from asyncrl.cli.lending import lend_named_in, name_of, with_names
-from asyncrl.cli.relay import Callback
-from asyncrl.config.layers import merge, parse_assignment, to_layer
+from asyncrl.config.layers import parse_assignment, to_layer
 from asyncrl.errors import InputError
 from asyncrl.evaluation.agent import Agent
+from asyncrl.evaluation.episodes import Evaluation, evaluate_checkpoint
 from asyncrl.evaluation.locate import locate
 from asyncrl.evaluation.options import Options, check_options
-from asyncrl.evaluation.player import Player
-from asyncrl.evaluation.rollouts import Evaluation, play
+from asyncrl.evaluation.policies import TrainedPolicies
 from asyncrl.evaluation.trust import trusted_agent
-from asyncrl.exporting.export import Order, export_policy
+from asyncrl.exporting.export import ExportRequest, export_policy
+from asyncrl.launch.callbacks import Callback
+from asyncrl.launch.request import make_request
+from asyncrl.launch.script import secrets_of, train_in_subprocess
+from asyncrl.launch.script_objects import name_of, register_named_in, with_names
+from asyncrl.master.display import Topic
+from asyncrl.master.plan import Run
 from asyncrl.runs.checkpoint import Checkpoint, read_checkpoint
-from asyncrl.runs.provenance import Origin
-from asyncrl.training.listener import Topic
-from asyncrl.training.request import Request, Run
 
 PathLike = str | os.PathLike[str]
 Named = str | Callable[..., Any]
@@ -88,65 +88,19 @@ def train(
     Each callback takes one dictionary. One that returns True stops the run, and so does one that
     raises, whose exception is passed on once the run is saved.
     """
-    flags = {
-        "env": env,
-        "algo": algo,
-        "topology": topology,
-        "replay": replay,
-        "network": network,
-        "network.lstm": lstm,
-        "env.python": env_python,
-        "workers": workers,
-        "envs_per_worker": envs_per_worker,
-        "steps": steps,
-        "max_time": max_time,
-        "max_episodes": max_episodes,
-        "stop_at_return": stop_at_return,
-        "seed": seed,
-        "env_seed": env_seed,
-        "repeatable": repeatable,
-        "evaluation.every": eval_every,
-        "evaluation.episodes": eval_episodes,
-        "evaluation.render": eval_render,
-        "evaluation.video": eval_video,
-        "save_every": save_every,
-        "keep_checkpoints": keep_checkpoints,
-        "wait_timeout": wait_timeout,
-    }
-    layers = [to_layer({key: value for key, value in flags.items() if value is not None})]
-    if isinstance(set, Mapping):
-        layers.append(to_layer(set))
-    else:
-        layers += map(parse_assignment, [set] if isinstance(set, str) else set)
-    for key, text in (("hosts", hosts), ("task", task), ("name", name), ("note", note)):
-        if not isinstance(text, str | None):
-            raise InputError(f"{key} should be text, as --{key} takes it, not {text!r}.")
-    given: dict[Topic, Any] = {
-        "metrics": on_metrics,
-        "episode": on_episode,
-        "checkpoint": on_checkpoint,
-    }
-    callbacks = {topic: callback for topic, callback in given.items() if callback is not None}
+    flags = {key: value for key, value in locals().items() if key != "set"}
+    callbacks: Any = {x: f for x in get_args(Topic) if (f := flags.pop(f"on_{x}")) is not None}
     for topic, callback in callbacks.items():
         if not callable(callback):
             raise InputError(f"on_{topic} should be a function, not {callback!r}.")
-    request = Request(
-        _plain(with_names(merge(*layers))),
-        config=_path(config),
-        out=_path(out),
-        resume=_path(resume),
-        init_from=_path(init_from),
-        allow_open_ports=allow_open_ports,
-        cluster=_path(cluster),
-        task=task,
-        cluster_key=_path(cluster_key),
-        hosts=hosts,
-        ps_tasks=ps_tasks,
-        remote_python=None if remote_python is None else os.fspath(remote_python),
-        runs_dir=_path(runs_dir),
-        no_save=no_save,
-        origin=Origin(tuple(sys.orig_argv), name, note),
+    if isinstance(set, Mapping):
+        overrides = [to_layer(set)]
+    else:
+        overrides = list(map(parse_assignment, [set] if isinstance(set, str) else set))
+    request = make_request(
+        flags | {"remote_python": _text(remote_python)}, overrides, sys.orig_argv
     )
+    request = request.replace(settings=_plain(with_names(request.settings)))
     run = train_in_subprocess(request, callbacks)
     if run is None:
         raise SystemExit(0)
@@ -169,23 +123,12 @@ def evaluate(
     video: PathLike | None = None,
     trust: bool = False,
 ) -> Evaluation:
-    """Play a checkpoint as `asyncrl-eval` does, in this process and without printing."""
-    options = check_options(
-        episodes=episodes,
-        seed=seed,
-        max_episode_steps=max_episode_steps,
-        policy=policy,
-        epsilon=epsilon,
-        env=name_of(env),
-        env_python=None if env_python is None else os.fspath(env_python),
-        network=name_of(network),
-        render=render,
-        fps=fps,
-        video=video,
-        trust=trust,
-    )
+    """Evaluate a checkpoint as `asyncrl-eval` does, in this process and without printing."""
+    flags = {key: value for key, value in locals().items() if key != "checkpoint"}
+    named = {"env": name_of(env), "network": name_of(network), "env_python": _text(env_python)}
+    options = check_options(**flags | named)
     with _opened(checkpoint, options, builds_env=True) as (path, stored):
-        result = play(path, stored, options, lambda line: None)
+        result = evaluate_checkpoint(path, stored, options, lambda line: None)
     if result.caveat is not None and max_episode_steps is None:
         warnings.warn(result.caveat, stacklevel=2)
     return result
@@ -202,15 +145,15 @@ def load(
 ) -> Agent:
     """A checkpoint's agent. `seed` makes its sampled actions repeat.
 
-    It builds no environment, so it needs `trust` only for a network or algorithm of the user's.
+    It builds no environment, so it needs `trust` only for a custom network or algorithm.
     """
     options = check_options(
         policy=policy, epsilon=epsilon, seed=seed, network=name_of(network), trust=trust
     )
     with _opened(checkpoint, options, builds_env=False) as (path, stored):
         stored = trusted_agent(path, stored, options.network, options.trust)
-        player = Player(stored, options.policy, options.epsilon)
-    return Agent(player, None if seed is None else options.seed)
+        policies = TrainedPolicies(stored, options.policy, options.epsilon)
+    return Agent(policies, None if seed is None else options.seed)
 
 
 def export(
@@ -226,32 +169,32 @@ def export(
 ) -> Path:
     """Write a policy that runs without asyncrl, as `asyncrl-export` does. Returns its note."""
     options = check_options(network=name_of(network), trust=trust)
-    order = Order(Path(out), format, agent, policy, episodes)
+    order = ExportRequest(Path(out), format, agent, policy, episodes)
     with _opened(checkpoint, options, builds_env=False) as (path, stored):
-        return export_policy(path, stored, options, order, _lend_env).note
+        return export_policy(path, stored, options, order, _register_env).note
 
 
 @contextmanager
 def _opened(
     name: PathLike, options: Options, builds_env: bool
 ) -> Iterator[tuple[Path, Checkpoint]]:
-    """With what the caller's script has for it: its classes and functions, and its secrets."""
+    """Open a checkpoint, with the classes, functions and secrets that the script has for it."""
     path = locate(os.fspath(name))
     checkpoint = read_checkpoint(path)
-    lend_named_in(checkpoint.settings.agent_imports(), trust=options.trust)
+    register_named_in(checkpoint.settings.agent_imports(), trust=options.trust)
     if builds_env:
-        _lend_env(checkpoint, options)
+        _register_env(checkpoint, options)
     with variables.holding(secrets_of(path)):
         yield path, checkpoint
 
 
-def _lend_env(checkpoint: Checkpoint, options: Options) -> None:
+def _register_env(checkpoint: Checkpoint, options: Options) -> None:
     names = checkpoint.settings.env.imports()
-    lend_named_in(names, None if options.env else names, options.trust)
+    register_named_in(names, None if options.env else names, options.trust)
 
 
-def _path(path: PathLike | None) -> Path | None:
-    return None if path is None else Path(path)
+def _text(path: PathLike | None) -> str | None:
+    return None if path is None else os.fspath(path)
 
 
 def _plain(settings: Mapping[str, Any]) -> dict[str, Any]:

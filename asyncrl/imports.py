@@ -17,7 +17,7 @@ from asyncrl.errors import InputError, did_you_mean
 
 IN_SCRIPT = "__main__:"
 """How the name of something begins that only the user's script or notebook has."""
-lent: dict[str, bytes] = {}
+pickled_objects: dict[str, bytes] = {}
 """Those things, pickled, by name. They go to a run's processes, and never into its files."""
 originals: dict[str, Callable[..., Any]] = {}
 """The same in the script's own process, where unpickling would rewrite its live classes."""
@@ -51,8 +51,8 @@ def instantiate(
 
 def find(path: str) -> Callable[..., Any] | None:
     """The same, or None if the module has no such thing."""
-    if path in lent:
-        return originals[path] if path in originals else pickle.loads(lent[path])
+    if path in pickled_objects:
+        return originals[path] if path in originals else pickle.loads(pickled_objects[path])
     found = _module_of(path)
     for name in path.partition(":")[2].split("."):
         found = getattr(found, name, None)

@@ -17,7 +17,7 @@ from contenders import race_ours
 from harness import verdict
 from works import WORKS
 
-from asyncrl.results.confidence import mean_and_margin
+from asyncrl.results.curves import mean_and_margin
 
 ROOT = Path(__file__).parents[1]
 

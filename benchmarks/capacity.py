@@ -20,9 +20,13 @@ import numpy as np  # noqa: E402
 import psutil  # noqa: E402
 from harness import metrics, train  # noqa: E402
 
+from asyncrl.distributed import ps_client  # noqa: E402
 from asyncrl.distributed.cluster import PS, Task, local_cluster  # noqa: E402
+from asyncrl.distributed.ps_ops import StoreSpec  # noqa: E402
+from asyncrl.distributed.server import start_server  # noqa: E402
+from asyncrl.learning.state import VECTORS, GroupState, SharedState  # noqa: E402
+from asyncrl.processes.child import Child  # noqa: E402
 from asyncrl.runs.checkpoint import read_checkpoint  # noqa: E402
-from asyncrl.training.processes import Child  # noqa: E402
 
 NETWORKS = {
     "mlp": "--env CartPole",
@@ -45,25 +49,16 @@ def one_real_worker(flags):
 
 
 def join(cluster, task, cores):
-    from asyncrl.distributed.server import start_server
-
     os.sched_setaffinity(0, cores)
     start_server(cluster, task)
 
 
 def open_store(cluster, task, size, optimizer):
-    from asyncrl.distributed.remote import Remote
-    from asyncrl.distributed.server import open_session
-    from asyncrl.distributed.store import ParameterStore
-
-    remote = Remote(open_session(cluster, task, [PS], 60))
-    return ParameterStore(remote, [PS.device], "capacity", {"main": size}, {}, optimizer)
+    return ps_client.open_store(cluster, task, "capacity", StoreSpec({"main": size}, {}, optimizer))
 
 
 def serve(cluster, cores, size, optimizer):
     """Returns samples of the updates a second, and of the CPU seconds for each."""
-    from asyncrl.distributed.state import VECTORS, GroupState, SharedState
-
     join(cluster, PS, cores)
     store = open_store(cluster, PS, size, optimizer)
     store.restore(SharedState({"main": GroupState({v: np.ones(size, "f4") for v in VECTORS})}))
@@ -96,7 +91,7 @@ def push(cluster, task, cores, size, optimizer):
 
 def saturate(size, optimizer):
     first, *others = sorted(os.sched_getaffinity(0))
-    with local_cluster(1, PUSHERS) as cluster:
+    with local_cluster({"ps": 1, "worker": PUSHERS}) as cluster:
         children = [Child("ps", partial(serve, cluster, [first], size, optimizer))]
         for number in range(PUSHERS):
             life = partial(push, cluster, Task("worker", number), others, size, optimizer)
@@ -112,7 +107,7 @@ def saturate(size, optimizer):
 
 
 def main():
-    preload_tensorflow(convolutions=False)
+    preload_tensorflow()
     for name, flags in NETWORKS.items():
         size, optimizer, needed = one_real_worker(flags)
         sustained, cost = saturate(size, optimizer)

@@ -81,13 +81,12 @@ def draw(results):
     panels = [row for row in ROWS if any(f"{row[0]}:{algo}" in results for algo in row[1])]
     rows = -(-len(panels) // 2)
     figure = plt.figure(figsize=(10, 3 * rows), layout="constrained")
-    for number, (env, algos, target, _, _) in enumerate(panels, 1):
+    for number, (env, algos, *_) in enumerate(panels, 1):
         axes, lines = figure.add_subplot(rows, 2, number), {}
         for algo in algos:
             for run in results.get(f"{env}:{algo}", []):
                 steps, scores = zip(*run["curve"], strict=True)
                 [lines[algo]] = axes.plot(steps, scores, f"C{colours.index(algo)}", linewidth=1)
-        lines["target"] = axes.axhline(target, color="grey", linestyle=":")
         axes.set(title=env, xlabel="steps", ylabel="mean of the last 100 episodes")
         axes.xaxis.set_major_formatter(lambda steps, _: f"{steps / 1000:,.0f}k")
         axes.legend(lines.values(), lines, fontsize="small", loc="lower right")

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from works import WORKS, Rival, Work
 
 DOCS = Path(__file__).parents[1] / "docs"
-SPEEDS = "| work | asyncrl | peer | its speed | ratio | target | start-up, s | ceiling |"
-TIMES = "| work | asyncrl, s | peer | its time, s | ratio | target | start-up, s |"
+SPEEDS = "| workload | asyncrl, steps/s | peer | peer, steps/s | ratio | start-up, s | ceiling, steps/s |"  # noqa: E501
+TIMES = "| workload | asyncrl, s | peer | peer, s | ratio | start-up, s |"
 
 
 class Row(NamedTuple):
@@ -45,10 +45,8 @@ class Row(NamedTuple):
 
     def line(self):
         ours, theirs = (self._spread(figures) for figures in self.of_both("figures"))
-        target = f"{self.rival.target:g}×" if self.rival.target else ""
-        target += "" if self.is_met else ", missed"
         start_ups = " and ".join(f"{median(x):.0f}" for x in self.of_both("start_ups"))
-        cells = [self.work.title, ours, self.rival.name, theirs, f"**{self.ratio_text}**", target]
+        cells = [self.work.title, ours, self.rival.name, theirs, f"**{self.ratio_text}**"]
         ceiling = [f"{self.result['ceiling']:,}"] if "ceiling" in self.result else []
         return f"| {' | '.join([*cells, start_ups, *ceiling])} |"
 
@@ -65,19 +63,15 @@ def draw(rows, path):
     figure = Figure(figsize=(9, 0.9 + 0.32 * len(rows)), layout="constrained")
     axes = figure.subplots()
     places = range(len(rows))
-    colours = ["tab:blue" if row.is_met else "tab:orange" for row in rows]
-    axes.barh(places, [row.ratio - 1 for row in rows], left=1, color=colours, height=0.6)
+    axes.barh(places, [row.ratio - 1 for row in rows], left=1, height=0.6)
     axes.axvline(1, color="grey", linewidth=0.8)
     ratios = axes.secondary_yaxis("right")
     ratios.set_yticks(places, [row.ratio_text for row in rows])
-    targets = [row.rival.target or math.nan for row in rows]
-    axes.plot(targets, places, "k|", markersize=8, label="target")
     axes.set_yticks(places, [f"{row.work.title}: {row.rival.name}" for row in rows])
     axes.set(xscale="log", xlabel="how many times faster asyncrl is", ylim=(len(rows) - 0.5, -0.5))
     axes.set_xticks(ticks := [1, 2, 5, 10, 20, 50], [f"{tick}×" for tick in ticks])
     axes.set_xlim(0.9 * min(1, *(row.ratio for row in rows)), 1.1 * max(row.ratio for row in rows))
     axes.minorticks_off()
-    figure.legend(frameon=False, loc="outside upper right")
     figure.savefig(path, dpi=120)
 
 

@@ -2,6 +2,7 @@ import signal
 
 from hypothesis import settings
 
+from tests.support.clocks import clock  # noqa: F401  (a fixture)
 from tests.support.commands import shell  # noqa: F401  (a fixture)
 from tests.support.hosts import lab  # noqa: F401  (a fixture)
 

@@ -1,13 +1,13 @@
 """What A3C, ACER, IMPALA and PPO share: a stochastic policy beside a critic, in one model."""
 
+from typing import Any
+
 from asyncrl.algorithms.base import MAIN, Algorithm, Loss
 from asyncrl.backend.framework import Tensor, tf
-from asyncrl.config.presets.preset import ActorCriticSettings
-from asyncrl.networks.blueprint import Blueprint
-from asyncrl.networks.heads import policy_head, value_head
+from asyncrl.config.presets import ActorCriticSettings
 from asyncrl.networks.local import Models
 from asyncrl.rl import returns
-from asyncrl.rl.distributions import POLICY_OUTPUTS
+from asyncrl.rl.distributions import distribution_of
 from asyncrl.rl.exploration import Behaviour
 from asyncrl.rl.trajectory import Named, Trajectory
 from asyncrl.rl.weighting import explained_variance, weighted_mean
@@ -16,24 +16,23 @@ from asyncrl.rl.weighting import explained_variance, weighted_mean
 class ActorCritic(Algorithm):
     algo: ActorCriticSettings
     like = "a3c"
-    remembers = True
 
     def build(self) -> Models:
-        plan = Blueprint(self.spaces, self.settings)
+        spec = self.network_spec()
         if self.settings.network.shared:
-            actor = critic = plan.torso("torso")
+            actor = critic = spec.torso("torso")
         else:
-            actor, critic = plan.torso("actor"), plan.torso("critic", is_critic=True)
-        policy = policy_head(actor, plan)
-        return {MAIN: plan.model({**policy, **self.critic_head(critic, policy, plan)})}
+            actor, critic = spec.torso("actor"), spec.torso("critic", is_critic=True)
+        policy = spec.policy_head(actor)
+        return {MAIN: spec.model({**policy, **self.critic_head(critic, policy, spec)})}
 
-    def critic_head(self, features: Tensor, policy: Named, plan: Blueprint) -> Named:
-        """At least the state's `value`."""
-        return {"value": value_head(features, plan)}
+    def critic_head(self, features: Tensor, policy: Named, spec: Any) -> Named:
+        """The critic's outputs, which must include the state's `value`."""
+        return {"value": spec.dense(features, 1, "value", 1.0)[:, 0]}
 
     def policy(self, online: Models, observations: Named, state: Named) -> Named:
         outputs = self.apply(online[MAIN], observations, state=state)
-        return {name: x for name, x in outputs.items() if name in POLICY_OUTPUTS or name in state}
+        return {name: outputs[name] for name in (*distribution_of(outputs).keys, *state)}
 
     def behaviour(self, progress: float, worker: int) -> Behaviour:
         return Behaviour("gaussian" if self.spaces.continuous else "softmax")
@@ -45,9 +44,8 @@ class ActorCritic(Algorithm):
 
     def outcomes(self, online: Models, batch: Trajectory, outputs: Named) -> returns.Outcomes:
         """`outputs` are those of `unroll`."""
-        cut_values = self.after_cuts(online, batch, outputs)["value"]
-        next_values = returns.next_values(outputs["value"], cut_values, batch.truncated)
-        return returns.Outcomes(next_values, batch.rewards, batch.terminated, batch.truncated)
+        last = self.bootstrap_outputs(online, batch, outputs)["value"]
+        return returns.outcomes_of(batch, outputs["value"], last)
 
     def total(
         self, weights: Tensor, gains: Tensor, values: Tensor, errors: Tensor, entropies: Tensor

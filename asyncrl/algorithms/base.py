@@ -6,16 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from asyncrl.backend.framework import Tensor, keras, tf
+from asyncrl.backend.framework import Model, Tensor, tf
+from asyncrl.config.presets import TransitionSettings
 from asyncrl.config.settings import Settings
 from asyncrl.envs.spaces import Spaces
 from asyncrl.errors import RunError
-from asyncrl.networks.local import Models
-from asyncrl.networks.memory import memory_inputs, memory_widths
+from asyncrl.networks.local import Models, memory_inputs, memory_widths
 from asyncrl.rl import returns
-from asyncrl.rl.exploration import Behaviour
+from asyncrl.rl.exploration import Behaviour, anneal
 from asyncrl.rl.noise import Held, Noise, Pink
-from asyncrl.rl.schedules import anneal
 from asyncrl.rl.trajectory import Named, Trajectory
 from asyncrl.rl.weighting import explained_variance, weighted_mean
 
@@ -48,17 +47,13 @@ class Algorithm(ABC):
     algo: Any
     """Its own section of the settings."""
     like: str | None = None
-    """For a user's subclass: the algorithm whose settings and preset it takes."""
-    remembers = False
-    """Whether it can train networks that have a recurrent state."""
-    learns_on_policy = True
-    """Whether each new rollout is a batch, even where there is a replay."""
+    """For a custom subclass, the built-in algorithm whose settings and preset it takes."""
     records_policy = False
     """Whether a trajectory keeps the outputs of the policy that acted."""
     policy_group = MAIN
     """The optimizer group that `policy` needs."""
     value_group = MAIN
-    """The one whose loss gives the priorities."""
+    """The optimizer group whose loss gives the priorities."""
 
     def __init__(self, settings: Settings, spaces: Spaces) -> None:
         self.settings = settings
@@ -66,12 +61,13 @@ class Algorithm(ABC):
         self.algo = settings.algo
 
     def configure(self) -> None:  # noqa: B027
-        """A user's subclass takes its `algo.kwargs` here."""
+        """A custom subclass takes its `algo.kwargs` here."""
 
     @property
     def n_step(self) -> int | None:
-        """If set, batches are `Transitions` of up to this many steps; else whole `Trajectory`s."""
-        return None
+        """If set, a batch is `Transitions` of up to this many steps. Otherwise a `Trajectory`."""
+        is_single = isinstance(self.algo, TransitionSettings) and not self.settings.network.lstm
+        return self.algo.n_step if is_single else None
 
     @property
     def batch_columns(self) -> int | None:
@@ -90,7 +86,7 @@ class Algorithm(ABC):
 
     @property
     def acting_groups(self) -> list[str]:
-        """Those whose weights an actor needs."""
+        """The optimizer groups whose weights an actor needs."""
         both = self.settings.replay.actor_priorities and self.value_group != self.policy_group
         return [self.policy_group, self.value_group] if both else [self.policy_group]
 
@@ -100,7 +96,7 @@ class Algorithm(ABC):
 
     @abstractmethod
     def policy(self, online: Models, observations: Named, state: Named) -> Named:
-        """What `choose_actions` needs, and the next value of each array in `state`."""
+        """The parameters of a `Distribution`, and the next value of each array in `state`."""
 
     def initial_state(self, online: Models, size: int) -> Named:
         """The recurrent state of `size` environments at an episode's start."""
@@ -108,7 +104,7 @@ class Algorithm(ABC):
         return {name: np.zeros((size, width), np.float32) for name, width in widths.items()}
 
     def noise(self, size: int, rng: np.random.Generator) -> Noise | None:
-        """For the actions of `size` environments, unless it is new in each step."""
+        """Noise that lasts from step to step, for the actions of `size` environments."""
         if not self.algo.correlated_noise:
             return None
         spaces = self.spaces
@@ -136,7 +132,7 @@ class Algorithm(ABC):
 
     @abstractmethod
     def loss(self, group: str, online: Models, targets: Models, batch: Any) -> Loss:
-        """What one of those updates minimizes."""
+        """What one of the `updates` minimizes."""
 
     def adapt(self, statistics: Named) -> None:  # noqa: B027
         """Called after each update, with the statistics of its loss."""
@@ -152,9 +148,15 @@ class Algorithm(ABC):
     def scheduled(self, shape: str, start: float, end: float, progress: float) -> float:
         return anneal(start, end, progress, shape, self.settings.schedule_stages)
 
+    def network_spec(self) -> Any:
+        """A new `NetworkSpec`, from which `build` makes one model."""
+        from asyncrl.networks.spec import NetworkSpec  # Its layers need TensorFlow to be loaded.
+
+        return NetworkSpec(self.spaces, self.settings)
+
     def apply(
         self,
-        model: keras.Model,
+        model: Model,
         observations: Named,
         *more: Tensor,
         state: Named | None = None,
@@ -175,8 +177,8 @@ class Algorithm(ABC):
         outputs = self.apply(models[MAIN], flat, state=batch.start_state, restarts=restarts)
         return {k: tf.reshape(x, [length, -1, *x.shape[1:]]) for k, x in outputs.items()}
 
-    def after_cuts(self, models: Models, batch: Trajectory, outputs: Named) -> Named:
-        """The same for the batch's `cut_observations`, which follow on from those `outputs`."""
-        rows = tf.where(returns.cuts(batch.truncated))
+    def bootstrap_outputs(self, models: Models, batch: Trajectory, outputs: Named) -> Named:
+        """The outputs for the batch's `bootstrap_observations`, given the `unroll`'s `outputs`."""
+        rows = tf.where(returns.bootstrap_rows(batch.truncated))
         state = {name: tf.gather_nd(outputs[name], rows) for name in batch.start_state}
-        return self.apply(models[MAIN], batch.cut_observations, state=state)
+        return self.apply(models[MAIN], batch.bootstrap_observations, state=state)

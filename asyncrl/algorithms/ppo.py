@@ -13,7 +13,15 @@ import numpy as np
 from asyncrl.algorithms.actor_critic import ActorCritic
 from asyncrl.algorithms.base import MAIN, Loss
 from asyncrl.backend.framework import tf
-from asyncrl.config.presets.ppo import PPOSettings
+from asyncrl.config.presets import (
+    ANY_ACTIONS,
+    ATARI,
+    NO_ENTROPY_BONUS,
+    SHARED_CNN,
+    ActorCriticSettings,
+    Preset,
+)
+from asyncrl.config.settings import Fraction, Integer, Real, setting
 from asyncrl.networks.local import Models
 from asyncrl.rl import returns
 from asyncrl.rl.distributions import entropy, importance_ratios, log_probability
@@ -22,6 +30,25 @@ from asyncrl.rl.weighting import standardized, step_weights, weighted_mean
 
 _RATE_STEP = 1.2
 _LEAST_RATE_FACTOR = 0.01
+
+
+class PPOSettings(ActorCriticSettings):
+    gae_lambda: Fraction = 0.95
+    """The λ of generalized advantage estimation."""
+    normalize_advantages: bool = True
+    """Standardize the advantages within each batch."""
+    clip: Real = setting(0.2, gt=0)
+    """The ε of PPO's objective, which clips the probability ratio to [1 − ε, 1 + ε]."""
+    batch_size: Integer | None = setting(None, ge=1)
+    """The number of steps in a batch, from any workers. With null, each rollout is a batch."""
+    target_kl: Real | None = setting(None, gt=0)
+    """Lower the learning rate while a batch moves the policy by a KL divergence above this."""
+    epochs: Integer = setting(4, ge=1, le=1000)
+    """The number of passes over each batch."""
+    minibatches: Integer = setting(4, ge=1, le=10_000)
+    """The number of updates in each pass."""
+    lag_clip: Real = setting(2.0, ge=1)
+    """The largest importance weight that corrects for an actor whose policy was out of date."""
 
 
 class PPO(ActorCritic):
@@ -100,3 +127,65 @@ def _minibatches(
             yield rows, state, batch.restarts.T[chosen]
         else:
             yield tuple(chosen.T), {}, np.zeros(0, bool)
+
+
+PRESET = Preset(
+    algorithm=PPO,
+    settings=PPOSettings,
+    actions=ANY_ACTIONS,
+    replays=("none",),
+    topologies=("central", "workers"),
+    layers={
+        "vector": {
+            "envs": 32,
+            "steps": 1_000_000,
+            "best_episodes": 20,
+            "algo": {
+                "rollout_length": 64,
+                "batch_size": 2048,
+                "epochs": 10,
+                "minibatches": 8,
+                "entropy_weight": 0.003,
+                "target_kl": 0.02,
+            },
+            "optimizer": {"learning_rate": 1e-3, "beta1": 0.9},
+        },
+        "continuous": {
+            "envs": 16,
+            "algo": {"minibatches": 16, "entropy_weight": 0.0},
+            "optimizer": {"learning_rate": 3e-4},
+        },
+        "pixels": {
+            "envs": 16,
+            "steps": 10_000_000,
+            # Standardized advantages would drown the value's gradient in the torso that they share.
+            "algo": {
+                "rollout_length": 32,
+                "batch_size": 512,
+                "epochs": 2,
+                "minibatches": 2,
+                "normalize_advantages": False,
+            },
+            "network": SHARED_CNN,
+            "optimizer": {"learning_rate": 6e-4, "final_fraction": 0.3},
+        },
+        # Tuned for the score after an hour on two cores. Small frames pay for a larger network.
+        "atari": {
+            **ATARI,
+            "envs": 32,
+            "env": {**ATARI["env"], "frame_size": 64},
+            "algo": {
+                **ATARI["algo"],
+                "rollout_length": 64,
+                "batch_size": 1024,
+                "minibatches": 4,
+                "normalize_advantages": True,
+                "gae_lambda": 0.9,
+                "clip": 0.1,
+            },
+            "network": {"name": "nature-cnn", "motion_gain": 6},
+            "optimizer": {"final_fraction": 0.1, "beta1": 0.9},
+        },
+        "noisy": NO_ENTROPY_BONUS,
+    },
+)

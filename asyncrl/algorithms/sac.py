@@ -6,17 +6,31 @@ from typing import Any
 
 import numpy as np
 
-from asyncrl.algorithms.action_critic import ACTOR, CRITIC, ActionCritic
+from asyncrl.algorithms.action_critic import (
+    ACTOR,
+    CRITIC,
+    CRITIC_DEFAULTS,
+    ActionCritic,
+    CriticSettings,
+)
 from asyncrl.algorithms.base import Loss
 from asyncrl.backend.framework import Tensor, tf
-from asyncrl.config.presets.sac import SACSettings
-from asyncrl.networks.blueprint import Blueprint
-from asyncrl.networks.heads import squashed_head
-from asyncrl.networks.layers import Scalar
+from asyncrl.config.layers import merge
+from asyncrl.config.presets import Preset
+from asyncrl.config.settings import Real, setting
 from asyncrl.networks.local import Models
-from asyncrl.rl.distributions import squashed_sample
+from asyncrl.rl.distributions import SquashedGaussian
 from asyncrl.rl.exploration import Behaviour, ladder_share
 from asyncrl.rl.trajectory import Named, Transitions
+
+
+class SACSettings(CriticSettings):
+    temperature: Real = setting(0.01, gt=0)
+    """The weight α of the entropy. If it is learned, this is its first value."""
+    learn_temperature: bool = True
+    """Adjust the temperature so that the policy's entropy meets target_entropy."""
+    target_entropy: Real = setting(-1.0, lt=0.69)
+    """The entropy to aim for, for each dimension of the action."""
 
 
 class SAC(ActionCritic):
@@ -27,16 +41,13 @@ class SAC(ActionCritic):
         return {CRITIC: self.algo.target_rate}
 
     def build(self) -> Models:
-        plan = Blueprint(self.spaces, self.settings)
-        features = plan.torso("actor")
-        outputs = squashed_head(features, plan)
-        start = math.log(self.algo.temperature)
-        outputs["log_temperature"] = Scalar(start, name="log_temperature")(features)
-        return {ACTOR: plan.model(outputs), CRITIC: self.build_critics()}
+        spec = self.network_spec()
+        outputs = spec.squashed_head(spec.torso("actor"), math.log(self.algo.temperature))
+        return {ACTOR: spec.model(outputs), CRITIC: self.build_critics()}
 
     def policy(self, online: Models, observations: Named, state: Named) -> Named:
         outputs = self.apply(online[ACTOR], observations)
-        return {name: outputs[name] for name in ("unsquashed_mean", "log_std")}
+        return {name: outputs[name] for name in SquashedGaussian.keys}
 
     def behaviour(self, progress: float, worker: int) -> Behaviour:
         share = ladder_share(self.algo.ladder, worker, self.settings.workers)
@@ -70,12 +81,23 @@ class SAC(ActionCritic):
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Eq. 3, from one sampled action each. Also the mean entropy, and log α."""
         outputs = self.apply(online[ACTOR], observations)
-        mean, log_std = outputs["unsquashed_mean"], outputs["log_std"]
-        noise = tf.random.normal(tf.shape(mean))
-        actions, log_probabilities = squashed_sample(mean, log_std, noise)
+        policy = SquashedGaussian(outputs)
+        actions, log_probabilities = policy.reparameterize(tf.random.normal(tf.shape(policy.mean)))
         log_temperature = outputs["log_temperature"][0]
         if not self.algo.learn_temperature:
             log_temperature = tf.constant(math.log(self.algo.temperature))
         q = tf.reduce_min(self.q(critics, observations, actions), axis=-1)
         values = q - tf.stop_gradient(tf.exp(log_temperature)) * log_probabilities
         return values, -tf.reduce_mean(log_probabilities), log_temperature
+
+
+PRESET = Preset(
+    algorithm=SAC,
+    settings=SACSettings,
+    actions=("continuous",),
+    replays=("uniform", "prioritized"),
+    topologies=("central", "workers"),
+    why_no_memory="it learns from single transitions. For a short memory, set env.frame_stack",
+    # A longer return would lack the entropy of the steps within it.
+    layers=merge(CRITIC_DEFAULTS, {"pixels": {"algo": {"n_step": 1}}}),
+)

@@ -4,21 +4,53 @@ With one critic, no delay and no smoothing it is DDPG (Lillicrap et al. 2016).
 """
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import model_validator
 
-from asyncrl.algorithms.action_critic import ACTOR, CRITIC, ActionCritic
+from asyncrl.algorithms.action_critic import (
+    ACTOR,
+    CRITIC,
+    CRITIC_DEFAULTS,
+    ActionCritic,
+    CriticSettings,
+)
 from asyncrl.algorithms.base import Loss
 from asyncrl.backend.framework import Tensor, tf
-from asyncrl.config.presets.td3 import TD3Settings
+from asyncrl.config.layers import merge
+from asyncrl.config.presets import Preset
+from asyncrl.config.settings import Fraction, Integer, Kwargs, Real, check_ends, one_of, setting
 from asyncrl.imports import is_path
-from asyncrl.networks.blueprint import Blueprint
-from asyncrl.networks.layers import dense
 from asyncrl.networks.local import Models
 from asyncrl.rl.exploration import Behaviour, ladder_share
-from asyncrl.rl.noise import Noise, OrnsteinUhlenbeck, OwnNoise
+from asyncrl.rl.noise import CustomNoise, Noise, OrnsteinUhlenbeck
 from asyncrl.rl.trajectory import Named, Transitions
+
+
+class TD3Settings(CriticSettings):
+    policy_delay: Integer = setting(2, ge=1)
+    """The number of updates of the critics for each update of the actor."""
+    smoothing: Real = setting(0.2, ge=0)
+    """The standard deviation of the noise on the target policy's action."""
+    smoothing_clip: Real = setting(0.5, ge=0)
+    """The largest size of the noise on the target policy's action."""
+    noise: Annotated[str, one_of("gaussian", "ornstein-uhlenbeck")] = "gaussian"
+    """The exploration noise: gaussian, ornstein-uhlenbeck, or module:Class for a custom one."""
+    noise_kwargs: Kwargs = setting({})
+    """Arguments for a custom noise. Set one as algo.noise_kwargs.NAME."""
+    noise_start: Real = setting(0.2, ge=0, le=100)
+    """The size σ of the exploration noise at the start, where an action spans -1 to 1."""
+    noise_end: Real = setting(0.1, ge=0, le=100)
+    """The size σ of the exploration noise at the end of the run."""
+    noise_pull: Fraction = 0.15
+    """The fraction θ by which Ornstein-Uhlenbeck noise returns towards 0 in each step."""
+
+    @model_validator(mode="after")
+    def _schedule_fits(self) -> "TD3Settings":
+        check_ends(self.exploration_schedule, self.noise_start, self.noise_end, "the noise")
+        return self
 
 
 class TD3(ActionCritic):
@@ -32,10 +64,9 @@ class TD3(ActionCritic):
         return {ACTOR: rate, CRITIC: 1 - (1 - rate) ** (1 / self.algo.policy_delay)}
 
     def build(self) -> Models:
-        plan = Blueprint(self.spaces, self.settings)
-        features = plan.torso("actor")
-        head = dense(self.spaces.action_size, "mean", 0.01, "tanh", self.settings.network.noisy)
-        return {ACTOR: plan.model({"mean": head(features)}), CRITIC: self.build_critics()}
+        spec = self.network_spec()
+        actor = spec.model(spec.deterministic_head(spec.torso("actor")))
+        return {ACTOR: actor, CRITIC: self.build_critics()}
 
     def policy(self, online: Models, observations: Named, state: Named) -> Named:
         return self.apply(online[ACTOR], observations)
@@ -51,7 +82,7 @@ class TD3(ActionCritic):
     def noise(self, size: int, rng: np.random.Generator) -> Noise | None:
         algo, shape = self.algo, (size, self.spaces.action_size)
         if is_path(algo.noise):
-            return OwnNoise(algo.noise, algo.noise_kwargs, shape, rng)
+            return CustomNoise(algo.noise, algo.noise_kwargs, shape, rng)
         if algo.noise == "ornstein-uhlenbeck":
             return OrnsteinUhlenbeck(shape, rng, algo.noise_pull)
         return super().noise(size, rng)
@@ -81,3 +112,17 @@ class TD3(ActionCritic):
             noise = self.algo.smoothing * tf.random.normal(tf.shape(actions))
             actions = tf.clip_by_value(actions + tf.clip_by_value(noise, -limit, limit), -1.0, 1.0)
         return tf.reduce_min(self.q(targets, observations, actions), axis=-1)
+
+
+PRESET = Preset(
+    algorithm=TD3,
+    settings=TD3Settings,
+    actions=("continuous",),
+    replays=("uniform", "prioritized"),
+    topologies=("central", "workers"),
+    why_no_memory="it learns from single transitions. For a short memory, set env.frame_stack",
+    layers={**CRITIC_DEFAULTS, "noisy": {"algo": {"noise_start": 0.0, "noise_end": 0.0}}},
+)
+
+_DDPG = {"critics": 1, "policy_delay": 1, "smoothing": 0.0, "noise": "ornstein-uhlenbeck"}
+DDPG_PRESET = replace(PRESET, layers=merge(PRESET.layers, {"continuous": {"algo": _DDPG}}))

@@ -30,18 +30,14 @@ def bind(
 
     Its arguments must be arrays of exactly the inputs' dtypes.
     """
-    if hasattr(session, "_make_callable_from_options"):
-        from tensorflow.core.protobuf.config_pb2 import CallableOptions
+    from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
-        return session._make_callable_from_options(
-            CallableOptions(
-                feed=[tensor.name for tensor in inputs],
-                fetch=[tensor.name for tensor in outputs],
-                target=[operation.name for operation in effects],
-            )
-        )
-    public = session.make_callable([list(outputs), list(effects)], feed_list=list(inputs))
-    return lambda *arrays: public(*arrays)[0]
+    options = CallableOptions(
+        feed=[tensor.name for tensor in inputs],
+        fetch=[tensor.name for tensor in outputs],
+        target=[operation.name for operation in effects],
+    )
+    return session._make_callable_from_options(options)
 
 
 class Traced:

@@ -11,7 +11,7 @@ _CPU_INFO = Path("/proc/cpuinfo")
 _BFLOAT16_FLAGS = {"avx512_bf16", "amx_bf16"}
 
 
-class Seat(NamedTuple):
+class ComputeDevice(NamedTuple):
     kind: str
     number: int
     threads: int
@@ -32,27 +32,24 @@ class Seat(NamedTuple):
             rewrites.auto_mixed_precision_onednn_bfloat16 = rewrites.ON
         return config
 
-    def in_bfloat16(self) -> "Seat":
-        """If it is a processor that has instructions for that: elsewhere it would be slower."""
-        try:
-            flags = set(_CPU_INFO.read_text().split())
-        except OSError:
-            return self
+    def in_bfloat16(self) -> "ComputeDevice":
+        """The same device, in bfloat16 if it is a CPU that has instructions for it."""
+        flags = set(_CPU_INFO.read_text().split())
         return self._replace(bfloat16=self.kind == "CPU" and bool(flags & _BFLOAT16_FLAGS))
 
 
-CPU = Seat("CPU", 0, 1)
+CPU = ComputeDevice("CPU", 0, 1)
 
 
-def find_seat(role: str, device: str, threads: int, turn: int = 0) -> Seat:
-    """A plain "gpu" is the one whose `turn` it is. Asking for one starts CUDA, so no fork after."""
+def find_device(role: str, device: str, threads: int, turn: int = 0) -> ComputeDevice:
+    """A plain "gpu" is chosen by `turn`. Finding a GPU starts CUDA, which a fork cannot share."""
     kind, _, number = device.upper().partition(":")
     if kind == "CPU":
-        return Seat(kind, int(number or 0), threads)
+        return ComputeDevice(kind, int(number or 0), threads)
     gpus = len(tf.config.list_physical_devices("GPU"))
     if int(number or 0) >= gpus:
-        hint = "" if gpus else " It needs a driver and: pip install 'tensorflow[and-cuda]'"
+        hint = "" if gpus else " Install a driver, and run: pip install 'tensorflow[and-cuda]'"
         raise InputError(
             f"resources.{role}_device is {device}, but TensorFlow sees {gpus} GPU(s) here.{hint}"
         )
-    return Seat(kind, int(number) if number else turn % gpus, threads)
+    return ComputeDevice(kind, int(number) if number else turn % gpus, threads)

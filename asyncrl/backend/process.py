@@ -2,16 +2,18 @@
 
 import ctypes
 import gc
-import importlib
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
+
+from asyncrl.backend.framework import load_tensorflow
 
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
 _M_ARENA_MAX = -8
+_ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
+_USERS_CHOICE = os.environ.get(_ONEDNN)
 
 
 def dedicate_process() -> None:
@@ -31,32 +33,34 @@ def dedicate_process() -> None:
         mallopt(_M_ARENA_MAX, 1)  # Else each of gRPC's threads keeps such blocks of its own.
 
 
-def preload_tensorflow(convolutions: bool) -> None:
-    """Import TensorFlow as quickly as it goes, in a state that forked children can share."""
-    # oneDNN makes convolutions up to twice as fast, and small dense layers twice as slow.
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1" if convolutions else "0")
-    # Else a process's first session or server would decide the compute threads of all.
+def choose_onednn(convolutions: bool) -> bool:
+    """Choose the kernels for this process and its later children, before they load TensorFlow.
+
+    oneDNN makes convolutions up to twice as fast, and small dense layers twice as slow. A choice
+    in the user's environment stays. Returns whether the choice has changed.
+    """
+    before = os.environ.get(_ONEDNN, "0")
+    os.environ[_ONEDNN] = _USERS_CHOICE or str(int(convolutions))
+    return os.environ[_ONEDNN] != before
+
+
+def preload_tensorflow() -> None:
+    """Load TensorFlow as quickly as possible, in a state that forked children can share."""
+    os.environ.setdefault(_ONEDNN, "0")
+    # Otherwise the first session or server would decide the compute threads of the whole process.
     os.environ.setdefault("TF_OVERRIDE_GLOBAL_THREADPOOL", "1")
-    # Of a seat in bfloat16: its three digits are too few for values and logits.
+    # The three digits of bfloat16 are too few for values and logits.
     products = "MatMul,BatchMatMul,BatchMatMulV2,Einsum"
     os.environ["TF_AUTO_MIXED_PRECISION_GRAPH_REWRITE_ALLOWLIST_REMOVE"] = products
+    # Keras would spend a second on importing matplotlib. An entry of None makes that import fail.
+    modules: dict[str, Any] = sys.modules
+    modules.setdefault("matplotlib", None)
     gc.disable()
     try:
-        with _hidden("matplotlib"):  # Keras would spend a second on it, for its image galleries.
-            importlib.import_module("asyncrl.backend.framework")
+        load_tensorflow()
     finally:
         # A collection writes to every object that it visits, which would unshare their pages.
         gc.freeze()
         gc.enable()
-
-
-@contextmanager
-def _hidden(module: str) -> Iterator[None]:
-    """Make importing a module fail for a while, as if it were not installed."""
-    modules: dict[str, Any] = sys.modules
-    modules.setdefault(module, None)
-    try:
-        yield
-    finally:
-        if modules[module] is None:
-            del modules[module]
+        if modules["matplotlib"] is None:
+            del modules["matplotlib"]

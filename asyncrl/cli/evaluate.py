@@ -1,55 +1,47 @@
 """asyncrl-eval."""
 
 import json
-import os
 import sys
 from statistics import fmean, pstdev
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any
 
-from asyncrl.cli.commands import Parser, deliver, run_command, say
+from asyncrl.cli.parsing import FILE_HELP, Parser, add_flags, deliver
 from asyncrl.evaluation.options import Options, check_options
+from asyncrl.processes.main import reserve_stdout, run_command, say
 
 if TYPE_CHECKING:
-    from asyncrl.evaluation.rollouts import Evaluation
+    from asyncrl.evaluation.episodes import Evaluation
 
-_DESCRIPTION = """Play a checkpoint, and print each episode's return and their mean.
+_DESCRIPTION = """Evaluate a checkpoint, and print the return of each episode and their mean.
 
+examples:
   asyncrl-eval saved_model.h5 --render
   asyncrl-eval runs/demo/best_model.h5 --episodes 100 --json
   asyncrl-eval runs/demo --watch"""
 
-_METAVARS = {
-    "env_python": "PATH",
-    "network": "BUILDER",
-    "seed": "S",
-    "policy": "NAME",
-    "epsilon": "E",
-    "env": "ENV",
-    "video": "FILE.mp4",
-}
+_FLAGS = [
+    ("--episodes N", "The number of episodes. Default: 10."),
+    ("--seed S", "The seed of the episodes. The same seed gives the same returns. Default: 0."),
+    ("--max-episode-steps N", "Stop an episode after this many steps, if it has not ended."),
+    ("--policy NAME", "How to choose actions: softmax, gaussian or greedy."),
+    ("--epsilon E", "The chance of a uniformly random action in each step."),
+    ("--env ENV", "Evaluate on this other environment, which must have the same spaces."),
+    ("--env-python PATH", "Run the environment in this other Python interpreter."),
+    ("--network NAME", "The new module:function of a custom network that has moved."),
+    ("--render", "Show the episodes in a window. Without a display, record a video."),
+    ("--fps N", "The frames a second of the window or the video. Default: real time."),
+    ("--video FILE.mp4", "Record the episodes in this file."),
+    ("--trust", "Allow the checkpoint to import the modules and start the programs it names."),
+    ("--watch", "Evaluate each new checkpoint of a run until its training ends."),
+    ("--json", "Print the result as one JSON object. All else goes to standard error."),
+]
 
 
 def _parser() -> Parser:
     parser = Parser("asyncrl-eval", usage="%(prog)s FILE [options]", description=_DESCRIPTION)
-    add = parser.add_argument
-    file_help = "a checkpoint, a run directory, or a file's name in the newest run under runs/"
-    add("file", metavar="FILE", help=file_help)
-    for name, field in Options.model_fields.items():
-        flag = f"--{name.replace('_', '-')}"
-        if field.annotation is bool:
-            add(flag, action="store_true", help=field.description)
-        else:
-            add(flag, metavar=_METAVARS.get(name, "N"), help=field.description)
-    add("--watch", action="store_true", help="play each new checkpoint until the training ends")
-    add("--json", action="store_true", help="print one JSON object; all else goes to stderr")
+    parser.add_argument("file", metavar="FILE", help=FILE_HELP)
+    add_flags(parser, _FLAGS)
     return parser
-
-
-def _reserve_stdout() -> TextIO:
-    """Take standard output, and send whatever else is printed there to standard error."""
-    reserved = os.fdopen(os.dup(sys.stdout.fileno()), "w")
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    return reserved
 
 
 def _as_json(result: "Evaluation") -> dict[str, Any]:
@@ -69,11 +61,11 @@ def _as_json(result: "Evaluation") -> dict[str, Any]:
 def _evaluate() -> int:
     arguments = _parser().parse(sys.argv[1:])
     options = check_options(**{name: getattr(arguments, name) for name in Options.model_fields})
-    json_output = _reserve_stdout() if arguments.json else None
+    json_output = reserve_stdout() if arguments.json else None
 
     # These bring in NumPy and Gymnasium, which --help has no need to wait for.
+    from asyncrl.evaluation.episodes import evaluate_checkpoint
     from asyncrl.evaluation.locate import follow, locate
-    from asyncrl.evaluation.rollouts import play
     from asyncrl.runs.checkpoint import read_checkpoint
 
     if arguments.watch:
@@ -83,7 +75,7 @@ def _evaluate() -> int:
         checkpoints = iter([(path, read_checkpoint(path))])
     results = []
     for path, checkpoint in checkpoints:
-        result = play(path, checkpoint, options, say)
+        result = evaluate_checkpoint(path, checkpoint, options, say)
         results.append(_as_json(result))
         if result.returns:
             count = len(result.returns)

@@ -3,28 +3,33 @@
 import sys
 from pathlib import Path
 
-from asyncrl.cli.commands import Parser, run_command, say
+from asyncrl.cli.parsing import FILE_HELP, Parser, add_flags
+from asyncrl.processes.main import run_command, say
 
 _DESCRIPTION = """Write a policy that runs without asyncrl, and a note on how to call it.
 
+examples:
   asyncrl-export best_model.h5 --format onnx --out policy.onnx
   asyncrl-export runs/demo --format saved-model --out served/1"""
 
+_FLAGS = [
+    ("--format KIND", "The format: keras, saved-model or onnx. Default: from the suffix of --out."),
+    ("--agent NAME", "The agent or policy to export, if the run has several policies."),
+    ("--policy NAME", "With softmax, the export also gives a sampled action. Default: greedy."),
+    ("--network NAME", "The new module:function of a custom network that has moved."),
+    ("--trust", "Allow the checkpoint to import the modules that it names."),
+]
+
 
 def _parser() -> Parser:
-    usage = "%(prog)s FILE --format keras|saved-model|onnx --out PATH [options]"
-    parser = Parser("asyncrl-export", usage=usage, description=_DESCRIPTION)
-    add = parser.add_argument
-    add("file", metavar="FILE", help="as for asyncrl-eval")
-    add("--format", metavar="KIND", help="keras, saved-model or onnx (default: by the suffix)")
-    add("--out", type=Path, required=True, metavar="PATH", help="X.keras, a directory or X.onnx")
-    add("--agent", metavar="NAME", help="the agent or the policy, if there are several policies")
-    add("--policy", metavar="NAME", help="greedy (default), or softmax to add a sampled action")
-    add(
-        "--episodes", type=int, metavar="N", help="to score the policy on; 0 for none (default: 10)"
+    parser = Parser(
+        "asyncrl-export", usage="%(prog)s FILE --out PATH [options]", description=_DESCRIPTION
     )
-    add("--network", metavar="BUILDER", help="where your network's builder is now, as module:name")
-    add("--trust", action="store_true", help="import what the checkpoint names")
+    add = parser.add_argument
+    add("file", metavar="FILE", help=FILE_HELP)
+    add("--out", type=Path, required=True, metavar="PATH", help="The file or directory to write.")
+    add_flags(parser, _FLAGS)
+    add("--episodes", type=int, metavar="N", help="Score the policy on N episodes. Default: 10.")
     return parser
 
 
@@ -34,21 +39,21 @@ def _export() -> int:
     # These bring in NumPy and Gymnasium, which --help has no need to wait for.
     from asyncrl.evaluation.locate import locate
     from asyncrl.evaluation.options import check_options
-    from asyncrl.exporting.export import Order, export_policy
+    from asyncrl.exporting.export import ExportRequest, export_policy
     from asyncrl.runs.checkpoint import read_checkpoint
 
     path = locate(arguments.file)
     checkpoint = read_checkpoint(path)
     options = check_options(network=arguments.network, trust=arguments.trust)
-    order = Order(*(getattr(arguments, name) for name in Order._fields))
+    order = ExportRequest(*(getattr(arguments, name) for name in ExportRequest._fields))
     note, error, scores, why_unscored = export_policy(path, checkpoint, options, order)
     say(f"Exported {path} (step {checkpoint.history.steps:,}) to {arguments.out}")
-    say(f"Read back, it is within {error:.1e} of the agent on random observations.")
+    say(f"The export was read back, and is within {error:.1e} of the agent on random observations.")
     for line in scores:
         say(line.replace("`", ""))
     if why_unscored is not None:
         say(f"A score is missing for this reason: {why_unscored}")
-    say(f"Its inputs and outputs, and what stays outside: {note}")
+    say(f"This note says how to call it: {note}")
     return 0
 
 

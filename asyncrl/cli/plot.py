@@ -3,53 +3,43 @@
 import sys
 from pathlib import Path
 
-from asyncrl.cli.commands import Parser, run_command, say
+from asyncrl.cli.parsing import Parser, add_flags
 from asyncrl.errors import InputError
+from asyncrl.processes.main import run_command, say
 
-_DESCRIPTION = """Draw the metrics of runs. Those that differ only in their seeds become one curve.
+_DESCRIPTION = """Draw the metrics of runs. Runs that differ only in their seeds become one curve.
 
+examples:
   asyncrl-plot runs/acrobot --out acrobot.png
   asyncrl-plot runs/a runs/b --x time --metric entropy --metric value_loss --out losses.pdf
-  asyncrl-plot runs --group-by algo --out all.csv"""
+  asyncrl-plot runs --group-by algo --out all.csv
+
+You can give --out, --metric and --group-by several times."""
+
+_FLAGS = [
+    ("--metric NAME", "A metric from metrics.jsonl to draw. Default: the scores."),
+    ("--x NAME", "The horizontal axis: step, time or another metric. Default: step."),
+    ("--group-by KEY", "Draw one curve for each value of this setting, or of the runs' name."),
+    ("--title TEXT", "A title for the figure."),
+]
 
 
 def _parser() -> Parser:
-    usage = "%(prog)s RUN... --out FILE [options]"
-    parser = Parser("asyncrl-plot", usage=usage, description=_DESCRIPTION)
-    add = parser.add_argument
-    add("runs", nargs="+", type=Path, metavar="RUN", help="a run directory, or a folder of them")
-    add(
-        "--out",
-        action="append",
-        type=Path,
-        required=True,
-        metavar="FILE",
-        help=".png, .svg, .pdf or .csv; repeatable",
+    parser = Parser(
+        "asyncrl-plot", usage="%(prog)s RUN... --out FILE [options]", description=_DESCRIPTION
     )
-    add(
-        "--metric",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="a key of metrics.jsonl; repeatable (default: the scores)",
-    )
-    add("--x", default="step", metavar="NAME", help="step (default), time or another metric")
-    add(
-        "--group-by",
-        action="append",
-        default=[],
-        metavar="KEY",
-        help="a setting, or name; repeatable (default: all but the seeds)",
-    )
-    add("--smooth", type=int, default=1, metavar="N", help="average each run over N rows")
-    add("--title", metavar="TEXT", help="above the panels")
+    add, out_help = parser.add_argument, "The file to write: .png, .svg, .pdf or .csv."
+    add("runs", nargs="+", type=Path, metavar="RUN", help="A run directory, or a folder of them.")
+    add("--out", action="append", type=Path, required=True, metavar="FILE", help=out_help)
+    add_flags(parser, _FLAGS, repeatable=("--metric", "--group-by"))
+    add("--smooth", type=int, default=1, metavar="N", help="Average each run over N rows.")
     return parser
 
 
 def _plot() -> int:
     arguments = _parser().parse(sys.argv[1:])
     if not 1 <= arguments.smooth <= 10**9:
-        raise InputError(f"--smooth is {arguments.smooth}: should be from 1 to a billion.")
+        raise InputError(f"--smooth is {arguments.smooth}, but it should be from 1 to a billion.")
 
     # These bring in NumPy, which --help has no need to wait for.
     from asyncrl.results import pictures
@@ -59,7 +49,7 @@ def _plot() -> int:
 
     for path in arguments.out:
         pictures.kind_of(path)
-    x = {"steps": "step"}.get(arguments.x, arguments.x)
+    x = {"steps": "step", None: "step"}.get(arguments.x, arguments.x)
     metrics = list(dict.fromkeys(arguments.metric)) or pictures.SCORES
     runs, logs = find_runs(arguments.runs), []
     for run in runs:

@@ -1,9 +1,12 @@
-"""The display of a run: a live bar on a terminal, plain lines anywhere else."""
+"""What `asyncrl-train` shows: a live bar on a terminal, the result, and what to run next."""
 
+import os
+import shlex
+import shutil
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from rich.console import Console
 from rich.live import Live
@@ -11,28 +14,14 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from asyncrl.cli.commands import say
-from asyncrl.config.units import format_duration, format_score
-from asyncrl.training.display import Display, Standing
-from asyncrl.training.request import Run
+from asyncrl.config.units import format_score
+from asyncrl.launch.request import Request
+from asyncrl.master.display import Display, Progress
+from asyncrl.master.plan import Run
 
-_LINE_SECONDS = 5.0
 _ROOM_FOR_CTRL_C = 3
 """The terminal echoes ^C after the bar, and a line that wrapped would be drawn twice."""
-
-
-def describe(standing: Standing, gap: str) -> str:
-    left = "-" if standing.seconds_left is None else format_duration(standing.seconds_left)
-    return gap.join(
-        [
-            f"step {standing.steps:,}",
-            f"{standing.steps_per_second:,.0f} steps/s",
-            f"score {format_score(standing.score)}",
-            *[f"eval {format_score(standing.evaluated)}"] * (standing.evaluated is not None),
-            f"{standing.workers} worker{'' if standing.workers == 1 else 's'}",
-            f"{left} left",
-        ]
-    )
+_LAUNCH_FLAGS = ("cluster", "task", "cluster_key", "hosts", "ps_tasks", "remote_python")
 
 
 def describe_ending(run: Run) -> str:
@@ -47,23 +36,7 @@ def describe_ending(run: Run) -> str:
     return "\n".join(lines)
 
 
-class PlainLines:
-    def __init__(self) -> None:
-        self._shown_at = time.monotonic()
-
-    def note(self, text: str) -> None:
-        say(text)
-
-    def warn(self, text: str) -> None:
-        say(f"warning: {text}", sys.stderr)
-
-    def show(self, standing: Standing) -> None:
-        if standing.steps_per_second and time.monotonic() - self._shown_at >= _LINE_SECONDS:
-            self._shown_at = time.monotonic()
-            say(f"{format_duration(standing.seconds)}  {describe(standing, '  ')}")
-
-
-class LiveBar(PlainLines):
+class LiveBar(Display):
     def __init__(self, console: Console) -> None:
         super().__init__()
         self._console = console
@@ -73,15 +46,15 @@ class LiveBar(PlainLines):
         self.close()
         super().warn(text)
 
-    def show(self, standing: Standing) -> None:
-        left = standing.seconds_left
-        total = 1.0 if left is None else standing.seconds + left
+    def show(self, progress: Progress) -> None:
+        left = progress.seconds_left
+        total = 1.0 if left is None else progress.seconds + left
         row = Table.grid(padding=(0, 1), expand=True)
         row.width = self._console.width - _ROOM_FOR_CTRL_C
         row.add_column(ratio=1)
         row.add_column(no_wrap=True)
-        bar = ProgressBar(total, 0.0 if left is None else standing.seconds)
-        row.add_row(bar, Text(describe(standing, "  ")))
+        bar = ProgressBar(total, 0.0 if left is None else progress.seconds)
+        row.add_row(bar, Text(str(progress)))
         with suppress(OSError):  # The terminal may have hung up.
             if self._live is None:
                 self._live = Live(row, console=self._console, auto_refresh=False)
@@ -100,10 +73,35 @@ class LiveBar(PlainLines):
 def open_display() -> Iterator[Display]:
     console = Console()
     if not sys.stdout.isatty() or console.is_dumb_terminal:
-        yield PlainLines()
+        yield Display()
         return
     bar = LiveBar(console)
     try:
         yield bar
     finally:
         bar.close()
+
+
+def how_to_run(command: str, path: Path) -> str:
+    return f"{_sibling(command)} {_quoted(path)}"
+
+
+def how_to_resume(request: Request, folder: Path) -> str:
+    words = [_sibling("train"), "--resume", _quoted(folder)]
+    for name in _LAUNCH_FLAGS:
+        if (value := getattr(request, name)) is not None:
+            words += [f"--{name.replace('_', '-')}", shlex.quote(str(value))]
+    return " ".join(words + ["--allow-open-ports"] * request.allow_open_ports)
+
+
+def _sibling(name: str) -> str:
+    called_as = Path(os.environ.get("ASYNCRL_CALLED_AS", sys.argv[0]))
+    sibling = called_as.with_name(f"asyncrl-{name}")
+    on_path = shutil.which(sibling.name)
+    if not sibling.exists() or (on_path and sibling.samefile(on_path)):
+        return sibling.name
+    return _quoted(sibling) if sibling.parent != Path() else f"./{sibling}"
+
+
+def _quoted(path: Path) -> str:
+    return shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))

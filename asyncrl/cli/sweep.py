@@ -6,29 +6,29 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from asyncrl.cli.commands import deliver, say
-from asyncrl.cli.hints import how_to_resume, how_to_run
-from asyncrl.cli.progress import PlainLines, describe_ending, open_display
+from asyncrl.cli.parsing import deliver
+from asyncrl.cli.progress import describe_ending, how_to_resume, how_to_run, open_display
 from asyncrl.config.files import to_yaml
 from asyncrl.config.grid import SEED, Grid
 from asyncrl.config.units import format_duration, format_score
 from asyncrl.errors import RunError
-from asyncrl.results.confidence import LEVEL
-from asyncrl.results.pictures import SCORES, draw_scores
+from asyncrl.launch.launcher import launch_run
+from asyncrl.launch.request import Request
+from asyncrl.launch.sweep import Sweeper
+from asyncrl.master.display import Display
+from asyncrl.processes.main import say
+from asyncrl.processes.signals import Interrupted, StopSignals
+from asyncrl.results.curves import LEVEL
+from asyncrl.results.pictures import SCORES, draw_scores, write_csv
 from asyncrl.results.summary import summarize
-from asyncrl.results.tables import write_csv
 from asyncrl.runs.atomic import replacing
 from asyncrl.runs.directory import BEST, SUMMARY
-from asyncrl.training.launch import launch
-from asyncrl.training.request import Request
-from asyncrl.training.signals import Interrupted, StopSignals
-from asyncrl.training.sweeping import Sweeper
 
 
-def run_sweep(request: Request, grid: Grid, dry_run: bool) -> int:
-    signals, display = StopSignals(), PlainLines()
+def run_sweep(request: Request, grid: Grid, is_dry: bool) -> int:
+    signals, display = StopSignals(), Display()
     sweeper = Sweeper(request, grid, signals)
-    if dry_run:
+    if is_dry:
         each = zip(sweeper.points, sweeper.check(every_seed=True), strict=True)
         deliver("".join(f"--- # {p.name}\n{to_yaml(x.model_dump())}" for p, x in each).rstrip())
         return 0
@@ -40,11 +40,11 @@ def run_sweep(request: Request, grid: Grid, dry_run: bool) -> int:
         _write_summary(folder / SUMMARY, rows)
         draw_scores([folder / point.name for point in sweeper.points], folder, display.warn)
         if winner := sweeper.keep_best():
-            say(f"The best checkpoint is that of {winner}. Its copy: {folder / BEST}")
+            say(f"The best checkpoint is that of {winner}. It is copied to {folder / BEST}")
     if all(row["finished"] == row["runs"] for row in rows):
         say(f"Plot it: {how_to_run('plot', folder)} --out figure.pdf")
         return 0
-    say(f"Go on with it: {how_to_resume(request, folder)}")
+    say(f"Resume it: {how_to_resume(request, folder)}")
     if signals.received is not None:
         return 128 + signals.received
     raise RunError(f"{sum(row['runs'] - row['finished'] for row in rows)} run(s) have failed.")
@@ -62,7 +62,9 @@ def format_summary(rows: list[dict[str, Any]], keys: list[str]) -> str:
             table[-1].append(" ± ".join(map(format_score, known)) or "-")
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]
-    legend = f"Each is the mean of the runs' last values, ± its {LEVEL:.0%} confidence interval."
+    legend = (
+        f"Each score is the mean of the runs' last values ± its {LEVEL:.0%} confidence interval."
+    )
     return "\n".join([*lines, legend])
 
 
@@ -77,7 +79,7 @@ def _write_summary(path: Path, rows: list[dict[str, Any]]) -> None:
 def _train_one(request: Request) -> str:
     try:
         with open_display() as display:
-            outcome = launch(request, display)
+            outcome = launch_run(request, display)
     except Interrupted as interrupted:
         say(str(interrupted), sys.stderr)
         return signal.Signals(interrupted.number).name

@@ -1,165 +1,123 @@
 """asyncrl-train."""
 
-import argparse
 import signal
 import sys
-from pathlib import Path
-from typing import Any
 
-from asyncrl.cli.commands import Parser, deliver, run_command, say
-from asyncrl.cli.hints import PLACEMENT_FLAGS, how_to_resume, how_to_run
+from asyncrl.cli.parsing import Parser, add_flags, deliver
+from asyncrl.config.files import to_yaml
 from asyncrl.config.grid import parse_grid
-from asyncrl.config.layers import merge, parse_assignment, to_layer
-from asyncrl.config.presets import PRESETS
-from asyncrl.config.resolve import help_lines
-from asyncrl.config.settings import AlgoSettings
-from asyncrl.runs.provenance import Origin
+from asyncrl.config.layers import parse_assignment
+from asyncrl.config.presets import ALGORITHMS, DEFAULT_ALGORITHM
+from asyncrl.config.reference import as_text
+from asyncrl.launch.request import Request, make_request
+from asyncrl.processes.main import run_command, say
+from asyncrl.processes.signals import Interrupted, StopSignals
 from asyncrl.runs.sweep import is_sweep
-from asyncrl.training.request import Request
-
-_SETTING_FLAGS: dict[str, list[tuple[str, str | None, str]]] = {
-    "what to train": [
-        ("env", "ENV", "Breakout, CartPole, module:Id-v0, module:factory, gym:Id-v0 or unity:PATH"),
-        ("algo", "NAME", f"auto, {', '.join(PRESETS)} or module:Class (default: a3c)"),
-        ("topology", "KIND", "workers, or central with one learner (default: the algorithm's own)"),
-        (
-            "replay",
-            "KIND",
-            "none, uniform, prioritized or module:Class (default: the algorithm's own)",
-        ),
-        ("network", "NAME", "mlp, small-cnn, nature-cnn, impala-cnn or module:builder"),
-        ("network.lstm", None, "give the networks a memory"),
-        ("env.python", "PATH", "run the environments under this interpreter"),
-        ("workers", "N", "worker processes (default: one for each usable core)"),
-        ("envs_per_worker", "N", "environments in each worker (default: from the preset)"),
-        ("seed", "S", "every worker and environment derives its stream from it (default: 0)"),
-        ("env_seed", "S", "the environments derive theirs from this instead"),
-        ("repeatable", None, "one worker, so that the same command gives the same bits"),
-    ],
-    "when to stop (the first limit that is met)": [
-        (
-            "steps",
-            "N",
-            "over all workers: 200k, 1e6, 10M (default: the preset's, if no time is set)",
-        ),
-        ("max_time", "T", "training time: 90s, 30m, 2h"),
-        ("max_episodes", "N", "whole episodes over all workers"),
-        ("stop_at_return", "R", "the mean raw score of 100 episodes, or of an evaluation"),
-    ],
-    "evaluation during training (its score picks the best model)": [
-        ("evaluation.every", "T", "play the current weights after this much training: 30s, 5m"),
-        ("evaluation.episodes", "N", "in each evaluation (default: 10)"),
-        ("evaluation.render", None, "show the first of them in a window, or else film it"),
-        ("evaluation.video", None, "film the first of them into the run directory"),
-    ],
-    "several machines": [
-        ("wait_timeout", "T", "how long a task waits for one that is missing (default: 10m)")
-    ],
-    "the run directory": [
-        ("save_every", "T", "time between checkpoints (default: 60s)"),
-        ("keep_checkpoints", "N", "also keep the last N of them, numbered by their steps"),
-    ],
-}
-"""Each one's key, what it takes, and its help line."""
-_SHORT_FLAGS = {"network.lstm": "--lstm", "env.python": "--env-python"}
 
 _DESCRIPTION = """Train an agent with asynchronous workers and a TensorFlow parameter server.
 
+examples:
   asyncrl-train --env CartPole
-  asyncrl-train --env my_envs:Factory --algo auto --max-time 5m
-  asyncrl-train --env Breakout --workers 8 --max-time 30m
-  asyncrl-train --env my_envs:Maze --algo dqn --set env.kwargs.size=9
-  asyncrl-train --env Acrobot --grid algo=a3c,ppo --seeds 1,2,3 --eval-every 10s
+  asyncrl-train --env my_envs:Maze --algo auto --set env.kwargs.size=9 --max-time 5m
+  asyncrl-train --env Breakout --workers 8 --max-time 30m --out runs/demo
   asyncrl-train --resume runs/demo --steps 5M
-  asyncrl-train --env Breakout --hosts localhost:6,a:8,b:8"""
+  asyncrl-train --env Acrobot --grid algo=a3c,ppo --seeds 1,2,3 --eval-every 10s
+  asyncrl-train --env Breakout --hosts localhost:6,node1:8,node2:8"""
+
+_FLAGS = {
+    "what to train": [
+        ("--env ENV", "The environment: a name such as CartPole or Breakout, or module:Class."),
+        ("--algo NAME", f"auto, or {', '.join(ALGORITHMS)}. Default: {DEFAULT_ALGORITHM}."),
+        ("--topology KIND", "Who computes gradients: all workers, or one central learner."),
+        ("--replay KIND", "The replay buffer: none, uniform, prioritized or module:Class."),
+        (
+            "--network NAME",
+            "The network: mlp, small-cnn, nature-cnn, impala-cnn or module:function.",
+        ),
+        ("--lstm", "Add an LSTM, so that the agent can remember earlier steps."),
+        ("--init-from FILE", "Start a new run from the weights of this checkpoint."),
+        ("--env-python PATH", "Run the environments in this other Python interpreter."),
+        ("--workers N", "The number of worker processes. Default: one for each core, up to 16."),
+        ("--envs-per-worker N", "The number of copies of the environment in each worker."),
+        ("--seed S", "The seed of all random numbers. Default: 0."),
+        ("--env-seed S", "A separate seed for the environments."),
+        ("--repeatable", "Use one worker, so that the same command gives the same weights."),
+    ],
+    "when to stop (the first limit that is met ends the run)": [
+        ("--steps N", "Stop after this many steps over all workers, such as 200k or 10M."),
+        ("--max-time T", "Stop after this much training time, such as 90s, 30m or 2h."),
+        ("--max-episodes N", "Stop after this many episodes over all workers."),
+        ("--stop-at-return R", "Stop when 100 episodes, or an evaluation, reach this mean score."),
+    ],
+    "evaluation during training": [
+        ("--eval-every T", "Evaluate the agent this often. The best score picks best_model.h5."),
+        ("--eval-episodes N", "The number of episodes in each evaluation. Default: 10."),
+        ("--eval-render", "Show the first episode of each evaluation in a window."),
+        ("--eval-video", "Record the first episode of each evaluation in the run directory."),
+    ],
+    "the run directory": [
+        ("--out DIR", "Save the run here. Default: runs/ENV-ALGO-DATE-TIME."),
+        ("--resume DIR", "Continue the run or the sweep in this directory."),
+        ("--runs-dir DIR", "Make the default directory here, in place of runs/."),
+        ("--no-save", "Write no files."),
+        ("--save-every T", "The training time between two checkpoints. Default: 60s."),
+        (
+            "--keep-checkpoints N",
+            "Also keep the last N checkpoints, in files named by their steps.",
+        ),
+        ("--name TEXT", "A name for the run's default directory and its curve in plots."),
+        ("--note TEXT", "A note to store with the run."),
+    ],
+    "settings and sweeps": [
+        ("--set KEY=VALUE", "Change one setting. You can give this flag several times."),
+        ("--config FILE", "Read settings from a YAML or JSON file. Flags and --set override it."),
+        ("--list-settings", "List every setting with its meaning."),
+        ("--dry-run", "Print the values of all settings, and do not train."),
+        ("--seeds S,...", "Train one run for each seed, such as 1,2,3 or 1-5."),
+        ("--grid KEY=V,...", "Train one run for each value of a setting. You can give several."),
+    ],
+    "several machines": [
+        ("--hosts HOST:N,...", "Start N workers on each host, over SSH."),
+        ("--remote-python PATH", "The Python interpreter that has asyncrl on those hosts."),
+        ("--ps-tasks N", "The number of parameter servers on this machine. Default: 1."),
+        ("--cluster FILE", "Run one task of the cluster that this file or TF_CONFIG describes."),
+        ("--task JOB:INDEX", "The task to run, such as ps:0, worker:3, learner:0 or chief:0."),
+        (
+            "--cluster-key FILE",
+            "The key that the tasks share. Default: ~/.config/asyncrl/cluster.key.",
+        ),
+        ("--allow-open-ports", "Let the task listen on every address of its machine."),
+        ("--wait-timeout T", "How long a task waits for a missing task. Default: 10m."),
+    ],
+}
+"""A flag that is no field of `Request` is a setting."""
 
 
-def _settings_help() -> str:
-    shared = help_lines(AlgoSettings)
-    sections = {"keys for --set and --config (--dry-run shows their values)": shared}
-    lines = {name: help_lines(preset.settings) for name, preset in PRESETS.items()}
-    for own in lines.values():
-        for key in (key for key in own if key not in shared):
-            owners = ", ".join(name for name in lines if key in lines[name])
-            sections.setdefault(f"keys of {owners}", {}).setdefault(key, own[key])
-    return "\n\n".join(
-        "\n".join([f"{title}:", *(f"  {key:<28}{line}" for key, line in lines.items())])
-        for title, lines in sections.items()
-    )
-
-
-def _parser() -> Parser:
+def make_parser() -> Parser:
     usage = "%(prog)s (--env ENV | --config FILE | --resume DIR) [options]"
-    parser = Parser("asyncrl-train", usage=usage, description=_DESCRIPTION, epilog=_settings_help())
-    groups = {title: parser.add_argument_group(title) for title in _SETTING_FLAGS}
-    add = groups["several machines"].add_argument
-    add("--hosts", metavar="HOST:N,...", help="start N workers on each host, over SSH")
-    add("--remote-python", metavar="PATH", help="the interpreter that has asyncrl on those hosts")
-    add("--ps-tasks", type=int, metavar="N", help="parameter servers on this machine (default: 1)")
-    add("--cluster", type=Path, metavar="FILE", help="be one task of this spec; or set TF_CONFIG")
-    add("--task", metavar="JOB:INDEX", help="which one: ps:0, worker:3, learner:0 or chief:0")
-    key_help = "the key that its tasks share (default: ~/.config/asyncrl/cluster.key)"
-    add("--cluster-key", type=Path, metavar="FILE", help=key_help)
-    add("--allow-open-ports", action="store_true", help="let that task listen on every address")
-    for title, flags in _SETTING_FLAGS.items():
-        for key, metavar, line in flags:
-            takes: Any = (
-                {"metavar": metavar} if metavar else {"action": "store_const", "const": True}
-            )
-            groups[title].add_argument(_flag(key), dest=key, help=line, **takes)
-    add = groups["what to train"].add_argument
-    add("--init-from", type=Path, metavar="FILE", help="start from this checkpoint's weights")
-    add = groups["the run directory"].add_argument
-    add("--out", type=Path, metavar="DIR", help="default: runs/ENV-ALGO-DATE-TIME")
-    add("--resume", type=Path, metavar="DIR", help="go on with the run or sweep in this directory")
-    add("--runs-dir", type=Path, metavar="DIR", help="in place of runs/; or set ASYNCRL_RUNS")
-    add("--no-save", action="store_true", help="write nothing at all")
-    add("--name", metavar="TEXT", help="for its default directory, and its curve in a plot")
-    add("--note", metavar="TEXT", help="kept with the run")
-    add = parser.add_argument_group("a sweep of many runs").add_argument
-    add("--seeds", metavar="S,...", help="a run for each: 1,2,3 or 1-5")
-    add(
-        "--grid",
-        action="append",
-        default=[],
-        metavar="KEY=V,...",
-        help="a run for each value of a --set key; repeatable",
-    )
-    add = parser.add_argument_group("settings (preset < file < flags and --set)").add_argument
-    add("--config", type=Path, metavar="FILE", help="YAML or JSON, such as a run's config.yaml")
-    add("--set", action="append", default=[], metavar="KEY=VALUE", help="one setting; repeatable")
-    add("--dry-run", action="store_true", help="print the complete settings and start nothing")
+    parser = Parser("asyncrl-train", usage=usage, description=_DESCRIPTION)
+    for title, flags in _FLAGS.items():
+        add_flags(parser.add_argument_group(title), flags, repeatable=("--set", "--grid"))
     return parser
 
 
-def _flag(key: str) -> str:
-    return _SHORT_FLAGS.get(key, f"--{key.replace('_', '-').replace('evaluation.', 'eval-')}")
-
-
-def _request(arguments: argparse.Namespace) -> Request:
-    values: dict[str, Any] = vars(arguments)
-    keys = [key for flags in _SETTING_FLAGS.values() for key, _, _ in flags]
-    flags = to_layer({key: values[key] for key in keys if values[key] is not None})
-    settings = merge(flags, *map(parse_assignment, arguments.set))
-    others = ("config", "out", "runs_dir", "no_save", "resume", "init_from", "allow_open_ports")
-    origin = Origin(("asyncrl-train", *sys.argv[1:]), arguments.name, arguments.note)
-    return Request(settings, origin=origin, **{k: values[k] for k in (*others, *PLACEMENT_FLAGS)})
-
-
 def _train() -> int:
-    arguments = _parser().parse(sys.argv[1:])
-    request, grid = _request(arguments), parse_grid(arguments.grid, arguments.seeds)
-
+    flags = vars(make_parser().parse(sys.argv[1:]))
+    if flags.pop("list_settings"):
+        deliver(as_text())
+        return 0
+    is_dry, grid = flags.pop("dry_run"), parse_grid(flags.pop("grid"), flags.pop("seeds"))
+    overrides = list(map(parse_assignment, flags.pop("set")))
+    request = make_request(flags, overrides, ("asyncrl-train", *sys.argv[1:]))
     # These bring in NumPy and Gymnasium, which --help has no need to wait for.
     from asyncrl.cli.sweep import run_sweep
-    from asyncrl.training.launch import settings_as_yaml
-    from asyncrl.training.signals import Interrupted
+    from asyncrl.launch.launcher import dry_run
 
     try:
         if grid or is_sweep(request.resume):
-            return run_sweep(request, grid, arguments.dry_run)
-        if arguments.dry_run:
-            deliver(settings_as_yaml(request).rstrip())
+            return run_sweep(request, grid, is_dry)
+        if is_dry:
+            deliver(to_yaml(dry_run(request, StopSignals()).model_dump()).rstrip())
             return 0
         return _train_one(request)
     except Interrupted as interrupted:
@@ -168,11 +126,11 @@ def _train() -> int:
 
 
 def _train_one(request: Request) -> int:
-    from asyncrl.cli.progress import describe_ending, open_display
-    from asyncrl.training.launch import launch
+    from asyncrl.cli.progress import describe_ending, how_to_resume, how_to_run, open_display
+    from asyncrl.launch.launcher import launch_run
 
     with open_display() as display:
-        outcome = launch(request, display)
+        outcome = launch_run(request, display)
     if outcome is None:
         return 0
     run, settings = outcome
@@ -183,7 +141,7 @@ def _train_one(request: Request) -> int:
         trust = " --trust" if settings.env.imports() or settings.agent_imports() else ""
         say(f"Watch it play: {how_to_run('eval', run.best_checkpoint)} --render{trust}")
         if is_interrupted:
-            say(f"Go on with it: {how_to_resume(request, run.directory)}")
+            say(f"Resume it: {how_to_resume(request, run.directory)}")
     return 128 + signal.Signals[run.stopped_by] if is_interrupted else 0
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from asyncrl.config import resolve
 from asyncrl.config.layers import merge
-from asyncrl.config.presets import PRESETS, Layer, Trait
+from asyncrl.config.presets import Layer, Trait, presets
 from asyncrl.errors import InputError
 
 _COSTLY_SECONDS = {False: 0.5e-3, True: 5e-3}
@@ -32,14 +32,14 @@ def choose(given: Layer, traits: Collection[Trait], step_seconds: float | None) 
     general = resolve.check(without_algorithm(given))
     is_costly, cost = False, "the cost of a step could not be measured"
     if step_seconds is not None:
-        workers = resolve.workers_of(without_algorithm(given))
+        workers = resolve.workers_of(general)
         is_costly = step_seconds / workers > _COSTLY_SECONDS["pixels" in traits]
         cost = f"a step takes {step_seconds * 1000:,.{2 if step_seconds < 0.01 else 0}f} ms"
         cost += f", which is {'costly' if is_costly else 'cheap'} for {workers} worker(s)"
     wants_replay = is_costly and given.get("replay", {}).get("name") != "none"
     preferred = _FOR_COSTLY_STEPS if wants_replay else _FOR_CHEAP_STEPS
     refusals = {}
-    for name in dict.fromkeys([*preferred, *_FOR_CHEAP_STEPS, *_FOR_COSTLY_STEPS, *PRESETS]):
+    for name in dict.fromkeys([*preferred, *_FOR_CHEAP_STEPS, *_FOR_COSTLY_STEPS, *presets()]):
         try:
             resolve.resolve(merge(given, {"algo": {"name": name}}), traits)
         except InputError as error:

@@ -2,27 +2,28 @@
 
 from collections.abc import Callable, Collection
 
-from asyncrl.config.presets import PRESETS, Trait
-from asyncrl.config.presets.preset import Preset, TransitionSettings
+from asyncrl.config.presets import Preset, Trait, TransitionSettings, presets
 from asyncrl.config.settings import CNNS, Settings
 from asyncrl.errors import InputError
 from asyncrl.imports import is_path
 
 
 def check_choices(settings: Settings) -> None:
-    """What can be told before the environment is built. A default is the preset's to replace."""
+    """The checks that need no environment. They skip defaults, which a preset may replace."""
     name, replay = settings.algo.name, settings.replay.name
-    preset = PRESETS[settings.algo.family]
+    preset = presets()[settings.algo.family]
     kind = "uniform" if is_path(replay) else replay
-    if settings.network.lstm and preset.why_no_memory:
+    is_custom_dqn = is_path(name) and isinstance(settings.algo, TransitionSettings)
+    why = "it learns from single transitions" if is_custom_dqn else preset.why_no_memory
+    if settings.network.lstm and why:
         able = _those(lambda other: not other.why_no_memory)
-        raise InputError(f"{name} takes no --lstm: {preset.why_no_memory}. These do: {able}.")
+        raise InputError(f"{name} takes no --lstm, because {why}. These algorithms do: {able}.")
     if "name" in settings.replay.model_fields_set and kind not in preset.replays:
         able = _those(lambda other: kind in other.replays)
         if preset.replays == ("none",):
-            raise InputError(f"{name} cannot learn from a replay; --replay works with: {able}.")
+            raise InputError(f"{name} cannot learn from a replay. --replay works with: {able}.")
         needs = " or ".join(preset.replays)
-        raise InputError(f"{name} needs a {needs} replay; --replay {replay} works with: {able}.")
+        raise InputError(f"{name} needs a {needs} replay. --replay {replay} works with: {able}.")
     topologies = ("workers", *preset.topologies) if settings.repeatable else preset.topologies
     if "topology" in settings.model_fields_set and settings.topology not in topologies:
         raise InputError(
@@ -32,7 +33,7 @@ def check_choices(settings: Settings) -> None:
 
 def check_fit(settings: Settings, traits: Collection[Trait]) -> None:
     """For complete settings."""
-    _check_own_parts(settings)
+    _check_custom_parts(settings)
     _check_repeatable(settings)
     _check_evaluation(settings)
     if settings.network.name in CNNS and "pixels" not in traits:
@@ -49,20 +50,20 @@ def check_fit(settings: Settings, traits: Collection[Trait]) -> None:
     resources = settings.resources
     if not settings.central and (resources.learner_device != "cpu" or resources.learner_threads):
         raise InputError(
-            "in the workers topology there is no learner for resources.learner_device or "
-            "learner_threads. Use --topology central, or worker_device and worker_threads."
+            "resources.learner_device and learner_threads need --topology central. In the workers "
+            "topology, set resources.worker_device and worker_threads."
         )
     if isinstance(settings.algo, TransitionSettings):
         if replay.prefill == "random" and replay.name == "none":
             raise InputError("replay.prefill=random needs a replay.")
         if settings.network.lstm and replay.actor_priorities:
-            raise InputError("replay.actor_priorities are of single transitions, not for --lstm.")
+            raise InputError("replay.actor_priorities cannot be used with --lstm.")
         if settings.burn_in > settings.algo.rollout_length:
             raise InputError("algo.burn_in should be at most algo.rollout_length.")
         if settings.network.critic is not None and "continuous" not in traits:
             raise InputError(f"{name} has one network, so it takes no network.critic.")
         if settings.network.shared and "continuous" in traits:
-            raise InputError(f"{name}'s actor and critics learn apart, so network.shared is false.")
+            raise InputError(f"network.shared must be false: {name} trains its critics separately.")
     else:
         able = _those(lambda other: issubclass(other.settings, TransitionSettings))
         for key, wanted in (
@@ -79,13 +80,13 @@ def check_fit(settings: Settings, traits: Collection[Trait]) -> None:
 def _check_repeatable(settings: Settings) -> None:
     resources = settings.resources
     for breaks_it, needs in (
-        (settings.workers > 1, "one worker: several race for the weights"),
-        (settings.central, "the workers topology: a learner races with its actor"),
-        (settings.max_time is not None, "--steps, not --max-time: the clock would set schedules"),
-        (settings.stop_at_return is not None, "no --stop-at-return, which is checked by the clock"),
+        (settings.workers > 1, "one worker, because several would update in a random order"),
+        (settings.central, "the workers topology, because a learner runs at its own pace"),
+        (settings.max_time is not None, "--steps in place of --max-time, which depends on speed"),
+        (settings.stop_at_return is not None, "no --stop-at-return, whose moment depends on speed"),
         (
             resources.worker_threads > 1 or resources.worker_device.startswith("gpu"),
-            "one thread on a CPU: others may add numbers in any order",
+            "one thread on a CPU, so that numbers are added in a fixed order",
         ),
     ):
         if settings.repeatable and breaks_it:
@@ -95,11 +96,11 @@ def _check_repeatable(settings: Settings) -> None:
 def _check_evaluation(settings: Settings) -> None:
     evaluation = settings.evaluation
     if evaluation.every is None and (evaluation.render or evaluation.video):
-        raise InputError("to show or film the agent as it trains, give --eval-every too.")
+        raise InputError("--eval-render and --eval-video also need --eval-every.")
 
 
-def _check_own_parts(settings: Settings) -> None:
-    """Settings that only the user's own parts would read."""
+def _check_custom_parts(settings: Settings) -> None:
+    """Refuse settings that only a custom part would read, if there is none."""
     algo, network = settings.algo, settings.network
     for key, value, owner in (
         ("algo.like", algo.like, algo.name),
@@ -111,25 +112,27 @@ def _check_own_parts(settings: Settings) -> None:
         ("replay.kwargs", settings.replay.kwargs, settings.replay.name),
     ):
         if value and not is_path(owner):
-            raise InputError(f"{key} is for a part of your own, named as module:name.")
+            raise InputError(f"{key} only applies to a custom part, which is named as module:name.")
     if network.critic is not None and network.shared:
-        raise InputError("network.critic is a second torso, so network.shared is false.")
+        raise InputError(
+            "network.shared must be false, because network.critic is a second network."
+        )
 
 
 def check_actions(settings: Settings, traits: Collection[Trait]) -> None:
     name, env = settings.algo.name, settings.env.name
     reasons: dict[Trait, str] = {
         "discrete": f"needs continuous actions, and those of {env} are discrete",
-        "branched": f"weighs every action in each update, and {env}'s are several choices at once",
+        "branched": f"needs an action that is one choice, and those of {env} are several",
         "continuous": f"needs discrete actions, and those of {env} are continuous",
-        "unbounded": f"scales its actions to their bounds, and not all of {env}'s have both",
+        "unbounded": f"needs both bounds on every action, and those of {env} lack one",
     }
     kinds = {kind for kind in reasons if kind in traits}
     for kind, reason in reasons.items():
-        if kind in kinds and kind not in PRESETS[settings.algo.family].actions:
+        if kind in kinds and kind not in presets()[settings.algo.family].actions:
             able = _those(lambda other: kinds.issubset(other.actions))
             raise InputError(f"{name} {reason}. These can learn it: {able}.")
 
 
 def _those(can: Callable[[Preset], bool]) -> str:
-    return ", ".join(name for name, preset in PRESETS.items() if can(preset))
+    return ", ".join(name for name, preset in presets().items() if can(preset))

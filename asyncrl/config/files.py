@@ -1,6 +1,5 @@
 """Reading and writing YAML (1.2, so JSON too), within limits."""
 
-import codecs
 import io
 import json
 import re
@@ -55,7 +54,10 @@ def read_config(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
     _check_size(data, str(path))
-    text = _decode(data, path)
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     if path.suffix.lower() == ".json":
         text = _STRING_OR_COMMENT.sub(lambda match: match[1] or "", text)
     content = parse_yaml(text, str(path))
@@ -76,15 +78,6 @@ def check_readable(content: dict[str, Any], source: str) -> None:
     text = to_yaml(content)
     _check_size(text.encode(), source)
     _check_limits(text, source)
-
-
-def _decode(data: bytes, path: Path) -> str:
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return data.decode("utf-16" if utf16 else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: not UTF-8 text. Save it as UTF-8.") from None
 
 
 def parse_yaml(text: str, source: str) -> Any:

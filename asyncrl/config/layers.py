@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
-from asyncrl.config.files import MAX_DEPTH, parse_yaml
+from asyncrl.config.files import MAX_DEPTH, parse_yaml, read_config
 from asyncrl.config.presets import Layer
 from asyncrl.encoding import encode, is_tagged
 from asyncrl.errors import InputError
@@ -43,6 +44,11 @@ def to_layer(entries: Mapping[Any, Any]) -> Layer:
     return map_kwargs(layer, encode)
 
 
+def read_layer(path: Path | None) -> Layer:
+    """The settings in a file, if one is given."""
+    return {} if path is None else to_layer(read_config(path))
+
+
 def map_kwargs(layer: Layer, change: Callable[[Any, str], Any]) -> Layer:
     """Apply `change` to each mapping of arguments for the user's code, and to its dotted key."""
 
@@ -61,13 +67,13 @@ def map_kwargs(layer: Layer, change: Callable[[Any, str], Any]) -> Layer:
 
 
 def dotted(layer: Layer) -> dict[str, Any]:
-    """By keys such as `algo.gamma`. What is nested deeper stays whole."""
+    """The settings by keys such as `algo.gamma`. What is nested deeper stays whole."""
     nested = {f"{name}.{k}": v for name in SECTIONS for k, v in layer.get(name, {}).items()}
     return nested | {key: value for key, value in layer.items() if key not in SECTIONS}
 
 
 def leaves(layer: Layer, prefix: str = "") -> dict[str, Any]:
-    """The same, all the way down."""
+    """Every value by its dotted key, however deeply it is nested."""
     found: dict[str, Any] = {}
     for key, value in layer.items():
         name = f"{prefix}{key}"

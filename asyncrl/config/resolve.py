@@ -10,13 +10,20 @@ from pydantic import BaseModel, ValidationError
 from asyncrl.config import compatibility
 from asyncrl.config.layers import SECTIONS, merge
 from asyncrl.config.machine import usable_cores
-from asyncrl.config.presets import AUTO, DEFAULT_ALGORITHM, PRESETS, Layer, Trait
-from asyncrl.config.presets.preset import COMMON
+from asyncrl.config.presets import (
+    ALGORITHMS,
+    AUTO,
+    COMMON,
+    DEFAULT_ALGORITHM,
+    Layer,
+    Trait,
+    presets,
+)
 from asyncrl.config.settings import AlgoSettings, EnvSettings, Settings
 from asyncrl.errors import InputError, did_you_mean, nearest
 from asyncrl.imports import is_path
 
-Model = TypeVar("Model", bound=BaseModel)
+Checked = TypeVar("Checked", bound=BaseModel)
 
 _MOST_DEFAULT_WORKERS = 16
 _FEWEST_DEFAULT_ROWS, _MOST_DEFAULT_ROWS = 4, 16
@@ -29,18 +36,18 @@ def check(layer: Layer) -> Settings:
     name = algo.get("name") if isinstance(algo, dict) else algo
     if is_path(name):  # Nothing is imported here, so `like` stands in for its class.
         name = algo.get("like")
-    if not isinstance(name, str) or name not in PRESETS:
-        hint = did_you_mean(str(name), [AUTO, *PRESETS])
-        raise InputError(f"unknown algorithm {name!r}; there are {', '.join(PRESETS)}.{hint}")
-    algo_settings = _validated(PRESETS[name].settings, algo, name, "algo")
-    settings = _validated(Settings, {**layer, "algo": algo_settings}, name)
+    if not isinstance(name, str) or name not in ALGORITHMS:
+        known, hint = ", ".join(ALGORITHMS), did_you_mean(str(name), [AUTO, *ALGORITHMS])
+        raise InputError(f"unknown algorithm {name!r}. The algorithms are {known}.{hint}")
+    algo_settings = validated(presets()[name].settings, algo, name, "algo")
+    settings = validated(Settings, {**layer, "algo": algo_settings}, name)
     compatibility.check_choices(settings)
     return settings
 
 
 def check_env(layer: Layer) -> EnvSettings:
     """The `env` section by itself."""
-    return _validated(EnvSettings, layer, DEFAULT_ALGORITHM, "env")
+    return validated(EnvSettings, layer, DEFAULT_ALGORITHM, "env")
 
 
 def resolve(given: Layer, traits: Collection[Trait], agents: int = 1) -> Settings:
@@ -50,13 +57,13 @@ def resolve(given: Layer, traits: Collection[Trait], agents: int = 1) -> Setting
     """
     explicit = check(given)
     compatibility.check_actions(explicit, traits)
-    preset = PRESETS[explicit.algo.family]
+    preset = presets()[explicit.algo.family]
     replay = given.get("replay", {}).get("name", preset.replays[0])
     traits = [*traits, "no replay"] if replay == "none" else traits
     traits = [*traits, "noisy"] if explicit.network.noisy != "none" else traits
     traits = [*traits, "memory"] if explicit.network.lstm else traits
     defaults = merge(COMMON, *(layer for trait, layer in preset.layers.items() if trait in traits))
-    workers = workers_of(given)
+    workers = workers_of(explicit)
     rows = min(max(defaults.pop("envs") // workers, _FEWEST_DEFAULT_ROWS), _MOST_DEFAULT_ROWS)
     derived: Layer = {
         "workers": workers,
@@ -76,17 +83,18 @@ def resolve(given: Layer, traits: Collection[Trait], agents: int = 1) -> Setting
     layer = merge(defaults, derived, given)
     if explicit.steps is None and explicit.max_time is None:
         layer["steps"] = preset_steps
-    network = check(layer).network
-    if network.hidden is None:
-        layer = merge(layer, {"network": {"hidden": _DEFAULT_HIDDEN.get(network.name, [])}})
+    network = layer.get("network", {})
+    if network.get("hidden") is None:
+        hidden = _DEFAULT_HIDDEN.get(network.get("name", "mlp"), [])
+        layer = merge(layer, {"network": {"hidden": hidden}})
     settings = check(layer)
     compatibility.check_fit(settings, traits)
     return settings
 
 
-def workers_of(given: Layer) -> int:
-    explicit = check(given)
-    if "workers" in given or explicit.repeatable:
+def workers_of(explicit: Settings) -> int:
+    """The number of workers that the user gave, or else the default."""
+    if "workers" in explicit.model_fields_set or explicit.repeatable:
         return explicit.workers
     return min(usable_cores(), _MOST_DEFAULT_WORKERS)
 
@@ -103,7 +111,10 @@ def help_lines(algo: type[AlgoSettings]) -> dict[str, str]:
     return lines
 
 
-def _validated(model: type[Model], content: Any, algorithm: str, *prefix: str) -> Model:
+def validated(
+    model: type[Checked], content: Any, algorithm: str = DEFAULT_ALGORITHM, *prefix: str
+) -> Checked:
+    """Raises an `InputError` of one line. `prefix` is the section that `content` stands for."""
     try:
         return model.model_validate(content)
     except ValidationError as error:
@@ -120,11 +131,6 @@ def _explain(key: str, problem: Any, algorithm: str) -> str:
         return "no environment was named. Give one, as in --env CartPole."
     if problem["type"] in ("extra_forbidden", "invalid_key"):
         return _explain_unknown(key, problem["input"], algorithm)
-    return explain_value(key, problem)
-
-
-def explain_value(key: str, problem: Any) -> str:
-    """One line for one of pydantic's complaints about a value."""
     reason = problem["msg"].removeprefix("Input ").removeprefix("Value error, ")
     if problem["type"] == "value_error" and key in SECTIONS:  # Its keys do not go together.
         return f"{key}: {reason}."
@@ -137,10 +143,10 @@ def explain_value(key: str, problem: Any) -> str:
 def _explain_unknown(key: str, value: Any, algorithm: str) -> str:
     if isinstance(value, dict) and value:
         key = f"{key}.{next(iter(value))}"
-    owners = [name for name, preset in PRESETS.items() if key in help_lines(preset.settings)]
+    owners = [name for name, preset in presets().items() if key in help_lines(preset.settings)]
     if owners and algorithm not in owners:
         return f"{key} is a setting of {', '.join(owners)}, not of {algorithm}."
-    known = help_lines(PRESETS[algorithm].settings)
+    known = help_lines(presets()[algorithm].settings)
     by_last_part = {name.rpartition(".")[2]: name for name in known if not name.endswith(".name")}
     last_part = key.rpartition(".")[2]
     match = (
@@ -148,5 +154,9 @@ def _explain_unknown(key: str, value: Any, algorithm: str) -> str:
         or nearest(key, [*known, *SECTIONS])
         or by_last_part.get(nearest(last_part, by_last_part) or "")
     )
-    hint = f"Did you mean {match!r}?" if match else "asyncrl-train --help lists them all."
+    hint = (
+        f"Did you mean {match!r}?"
+        if match
+        else "Run asyncrl-train --list-settings to see them all."
+    )
     return f"unknown setting {key!r}. {hint}"

@@ -8,7 +8,7 @@ from typing import Any
 from asyncrl import variables
 from asyncrl.config.layers import map_kwargs
 from asyncrl.config.presets import Layer
-from asyncrl.encoding import TAG
+from asyncrl.encoding import TAG, is_tagged
 
 PREFIX = "ASYNCRL_"
 _PASSWORD = r"(password|passwd|passphrase|passcode|\bpwd|\bpw|^((db|user|admin|smtp) ?)?pass$)s?\b"
@@ -63,7 +63,7 @@ def concealed(layer: Layer) -> tuple[Layer, dict[str, str]]:
 
     def conceal(value: Any, key: str, secret_key: str | None = None) -> Any:
         """`secret_key` is the innermost key above this value that names a secret."""
-        if isinstance(value, dict) and TAG in value:
+        if is_tagged(value):
             content = value.get("value", [])
             if value[TAG] == "dict":
                 with suppress(TypeError, ValueError):  # Decoding says what is wrong with it.
@@ -96,7 +96,7 @@ def concealed(layer: Layer) -> tuple[Layer, dict[str, str]]:
 
 
 def hide(layer: Layer) -> Layer:
-    """The same, and this process holds on to the values."""
+    """Conceal the secrets, and keep their values in this process."""
     layer, found = concealed(layer)
     variables.held.update(found)
     variables.held.update(variables.values_for(layer))

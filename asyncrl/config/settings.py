@@ -1,6 +1,5 @@
 """The settings that every algorithm has: each one's type, range, default and help line."""
 
-import json
 import re
 from typing import Annotated, Any, Literal
 
@@ -17,10 +16,10 @@ from pydantic import (
 )
 from pydantic_core import PydanticKnownError
 
+from asyncrl import timeouts
 from asyncrl.config.units import parse_count, parse_duration
 from asyncrl.imports import is_path
 
-WAIT_TIMEOUT = 600.0
 PS_THREADS = 2
 POLICY_NAME = r"[\w-]+"
 CNNS = ("small-cnn", "nature-cnn", "impala-cnn")
@@ -38,13 +37,8 @@ def _device(name: str) -> str:
     return name.lower()
 
 
-def _storable(kwargs: dict[str, JsonValue]) -> dict[str, JsonValue]:
-    json.dumps(kwargs, allow_nan=False)
-    return kwargs
-
-
 def one_of(*names: str) -> AfterValidator:
-    """These built-in names, or the import path of the user's own."""
+    """Allows these built-in names, and the import path of a custom part."""
 
     def check(name: str) -> str:
         if name in names or is_path(name):
@@ -66,7 +60,7 @@ Images = Literal["auto", "pictures", "grids", "none"]
 UnboundedActions = Literal["exponential", "linear"]
 PolicyKind = Literal["softmax", "gaussian", "greedy"]
 Device = Annotated[str, AfterValidator(_device)]
-Kwargs = Annotated[dict[str, JsonValue], AfterValidator(_storable)]
+Kwargs = dict[str, JsonValue]
 ImportPath = Annotated[str, one_of()]
 
 
@@ -75,15 +69,17 @@ def check_ends(shape: Shape, start: float, end: float, what: str) -> None:
         raise ValueError(f"an exponential schedule cannot take {what} to or from 0")
 
 
-def setting(default: Any, help: str, **limits: Any) -> Any:
-    """A field with its default, its help line and its range."""
-    return Field(default, description=help, **limits)
+def setting(default: Any, **limits: Any) -> Any:
+    """A field with its default and its range. The docstring below it is its help line."""
+    return Field(default, **limits)
 
 
 class Section(BaseModel):
     """A group of settings. It is immutable and refuses unknown keys."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
 
 
 class Wrapper(Section):
@@ -97,50 +93,50 @@ class Wrapper(Section):
 
 
 class EnvSettings(Section):
-    name: str = setting(..., "as for --env")
-    kwargs: Kwargs = setting({}, "kwargs.NAME is passed to the environment")
-    wrappers: list[Wrapper] = setting(
-        [], "innermost first: each a module:name, or a {name, kwargs}", max_length=64
-    )
-    python: str | None = setting(None, "as for --env-python", min_length=1)
-    frame_stack: Integer = setting(1, "observations that the network sees at once", ge=1, le=256)
-    action_repeat: Integer = setting(1, "environment steps for each action", ge=1, le=10_000)
-    action_mask: Literal["auto", "observation", "info", "none"] = setting(
-        "auto", "where the key action_mask says which actions are legal"
-    )
-    policies: Any = setting(None, "several agents: shared, each, or {agent or pattern: policy}")
-    images: Images = setting(
-        "auto", "How to read arrays that are shaped like images: auto, pictures, grids or none."
-    )
-    unbounded_actions: UnboundedActions = setting(
-        "exponential", "How an action that lacks a bound grows: exponential or linear."
-    )
-    normalize_observations: bool = setting(
-        False, "Standardize each observed number by its running mean and deviation."
-    )
-    clip_observations: bool = setting(
-        False, "Clip standardized numbers at 10 deviations, instead of compressing them."
-    )
-    normalize_rewards: bool = setting(
-        False, "Divide the rewards by the running deviation of the discounted return."
-    )
-    max_episode_steps: Integer | None = setting(
-        None, "cut episodes off here, in place of the registered limit", ge=1, le=10**8
-    )
-    reward_scale: Real = setting(
-        1.0, "A fixed factor on the learner's rewards. Giving it turns normalize_rewards off.", gt=0
-    )
-    clip_rewards: bool = setting(False, "the learner sees rewards clipped to [-1, 1]")
-    frame_size: Integer = setting(84, "side of Atari frames; larger pictures shrink", ge=8, le=512)
-    frame_skip: Integer = setting(4, "Atari: frames for each action", ge=1, le=64)
-    sticky_actions: Fraction | None = setting(
-        None, "Atari: chance that a frame repeats the last action; by default the id's, or 0"
-    )
-    full_action_space: bool | None = setting(
-        None, "Atari: all 18 actions; by default the id's choice, or the game's own set"
-    )
-    noop_max: Integer = setting(30, "Atari: most no-op frames before a game", ge=0, le=1000)
-    end_on_life_loss: bool = setting(True, "Atari: the learner sees a lost life as an ending")
+    name: str
+    """The environment, as a Gymnasium id, an Atari game, module:name or unity:PATH."""
+    kwargs: Kwargs = setting({})
+    """Arguments for the environment. Set one as env.kwargs.NAME."""
+    wrappers: list[Wrapper] = setting([], max_length=64)
+    """Wrappers, innermost first. Each is a module:name, or a mapping with name and kwargs."""
+    python: str | None = setting(None, min_length=1)
+    """Another Python interpreter, in which the environments run."""
+    frame_stack: Integer = setting(1, ge=1, le=256)
+    """The number of consecutive observations that the network sees at once."""
+    action_repeat: Integer = setting(1, ge=1, le=10_000)
+    """The number of environment steps for which each action is repeated."""
+    action_mask: Literal["auto", "observation", "info", "none"] = "auto"
+    """Where to find the action_mask of legal actions: auto, observation, info or none."""
+    policies: Any = None
+    """How several agents get policies: shared, each, or a mapping from agents to policies."""
+    images: Images = "auto"
+    """How to read arrays that are shaped like images: auto, pictures, grids or none."""
+    unbounded_actions: UnboundedActions = "exponential"
+    """How an action without a bound grows with the network's output: exponential or linear."""
+    normalize_observations: bool = False
+    """Standardize each observed number by its running mean and standard deviation."""
+    clip_observations: bool = False
+    """Clip standardized numbers at 10 standard deviations, instead of compressing them."""
+    normalize_rewards: bool = False
+    """Divide the rewards by the running standard deviation of the discounted return."""
+    max_episode_steps: Integer | None = setting(None, ge=1, le=10**8)
+    """Truncate episodes after this many steps, in place of the registered limit."""
+    reward_scale: Real = setting(1.0, gt=0)
+    """A fixed factor on the rewards that are learned from. It turns normalize_rewards off."""
+    clip_rewards: bool = False
+    """Clip the rewards that are learned from to [-1, 1]. Reported scores are not clipped."""
+    frame_size: Integer = setting(84, ge=8, le=512)
+    """The side of an Atari frame, in pixels. Larger pictures are shrunk to this size too."""
+    frame_skip: Integer = setting(4, ge=1, le=64)
+    """In Atari games, the number of frames for which each action is repeated."""
+    sticky_actions: Fraction | None = None
+    """In Atari games, the chance that a frame repeats the last action. Null follows the id."""
+    full_action_space: bool | None = None
+    """In Atari games, use all 18 actions instead of the game's own set. Null follows the id."""
+    noop_max: Integer = setting(30, ge=0, le=1000)
+    """In Atari games, the most frames without an action at the start of a game."""
+    end_on_life_loss: bool = True
+    """In Atari games, learn as if losing a life ended the episode."""
 
     @field_validator("policies")
     @classmethod
@@ -160,16 +156,20 @@ class EnvSettings(Section):
 
 
 class AlgoSettings(Section):
-    """The part that all algorithms share. Each adds its own in `presets`."""
+    """The settings that all algorithms share. Each algorithm's file adds its own."""
 
-    name: str = setting(..., "the algorithm")
-    like: str | None = setting(None, "for your own: the one whose preset it takes; its class says")
-    kwargs: Kwargs = setting({}, "for your own: kwargs.NAME is passed to its configure()")
-    gamma: Fraction = setting(0.99, "discount factor")
-    rollout_length: Integer = setting(16, "steps of each environment in a rollout", ge=1, le=10**5)
-    correlated_noise: bool = setting(
-        False, "In some episodes, keep to a random direction for many steps, while that helps."
-    )
+    name: str
+    """The algorithm: a built-in name, auto, or module:Class for a custom one."""
+    like: str | None = None
+    """The built-in algorithm whose preset a custom one takes. It is read from the class."""
+    kwargs: Kwargs = setting({})
+    """Arguments for a custom algorithm's configure(). Set one as algo.kwargs.NAME."""
+    gamma: Fraction = 0.99
+    """The discount factor."""
+    rollout_length: Integer = setting(16, ge=1, le=10**5)
+    """The number of steps that each environment takes in one rollout."""
+    correlated_noise: bool = False
+    """Explore with noise that lasts many steps in some episodes, for as long as that helps."""
 
     @property
     def family(self) -> str:
@@ -178,42 +178,56 @@ class AlgoSettings(Section):
 
 
 class NetworkSettings(Section):
-    name: Annotated[str, one_of("mlp", *CNNS)] = setting("mlp", "the torso")
-    kwargs: Kwargs = setting({}, "kwargs.NAME is passed to your own builder")
-    critic: ImportPath | None = setting(None, "a builder for the critic's torso alone")
-    critic_kwargs: Kwargs = setting({}, "critic_kwargs.NAME is passed to that one")
-    lstm: bool = setting(False, "as for --lstm")
-    lstm_units: Integer = setting(64, "the width of that LSTM", ge=1, le=4096)
-    hidden: list[Annotated[Integer, Field(ge=1, le=16384)]] | None = setting(
-        None, "widths of the dense layers; by default the torso's own", max_length=32
-    )
-    activation: Literal["tanh", "relu", "elu"] = setting("tanh", "of the dense layers")
-    shared: bool = setting(False, "policy and value use one torso")
-    noisy: Literal["none", "independent", "factorised"] = setting(
-        "none", "explore by learned noise on the dense layers' weights (NoisyNet)"
-    )
-    scale_observations: bool = setting(True, "map bounded vector observations to [-1, 1]")
-    motion_gain: Real | None = setting(
-        None, "show a built-in torso the changes between frames, this much amplified", gt=0, le=100
-    )
+    name: Annotated[str, one_of("mlp", *CNNS)] = "mlp"
+    """The network: mlp, small-cnn, nature-cnn, impala-cnn, or module:name for a custom one."""
+    kwargs: Kwargs = setting({})
+    """Arguments for a custom network's builder. Set one as network.kwargs.NAME."""
+    critic: ImportPath | None = None
+    """The module:name of a custom network for the critic alone."""
+    critic_kwargs: Kwargs = setting({})
+    """Arguments for the builder that network.critic names."""
+    lstm: bool = False
+    """Add an LSTM, so that the agent can remember earlier steps of the episode."""
+    lstm_units: Integer = setting(64, ge=1, le=4096)
+    """The width of the LSTM."""
+    hidden: list[Annotated[Integer, Field(ge=1, le=16384)]] | None = setting(None, max_length=32)
+    """The widths of the dense layers. Null gives those that suit network.name."""
+    activation: Literal["tanh", "relu", "elu"] = "tanh"
+    """The activation of the dense layers: tanh, relu or elu."""
+    shared: bool = False
+    """Let the policy and the value function share all layers but their last."""
+    noisy: Literal["none", "independent", "factorised"] = "none"
+    """Explore by learned noise on the weights (NoisyNet): none, independent or factorised."""
+    scale_observations: bool = True
+    """Map observed numbers to [-1, 1] by their bounds, if they are not standardized."""
+    motion_gain: Real | None = setting(None, gt=0, le=100)
+    """Show a built-in network the differences between stacked frames, times this factor."""
 
     def imports(self) -> list[str]:
         return [name for name in (self.name, self.critic) if name and is_path(name)]
 
 
 class OptimizerSettings(Section):
-    name: Annotated[str, one_of("adam", "rmsprop")] = setting("adam", "or rmsprop, or your own")
-    kwargs: Kwargs = setting({}, "kwargs.NAME is passed to your own")
-    learning_rate: Real = setting(1e-3, "step size at the start", ge=0, le=10)
-    schedule: Shape = setting("linear", "of the step size over the budget")
-    final_fraction: Fraction = setting(0.05, "share of the step size left when the budget ends")
-    beta1: Real = setting(0.0, "momentum; it makes stale gradients more harmful", ge=0, le=0.9999)
-    beta2: Real = setting(0.999, "decay of the mean squared gradient", ge=0, le=0.999999)
-    epsilon: Real = setting(1e-5, "added to the root mean square", ge=1e-16, le=1e3)
-    max_grad_norm: Real | None = setting(0.5, "clip each gradient to this norm", gt=0)
-    staleness_tolerance: Real | None = setting(
-        8.0, "a gradient more updates old than this takes a step that much smaller", ge=1
-    )
+    name: Annotated[str, one_of("adam", "rmsprop")] = "adam"
+    """The optimizer: adam, rmsprop, or module:name for a custom one."""
+    kwargs: Kwargs = setting({})
+    """Arguments for a custom optimizer. Set one as optimizer.kwargs.NAME."""
+    learning_rate: Real = setting(1e-3, ge=0, le=10)
+    """The learning rate at the start of the run."""
+    schedule: Shape = "linear"
+    """How the learning rate falls over the run: linear, exponential, stepwise or constant."""
+    final_fraction: Fraction = 0.05
+    """The learning rate at the end of the run, as a fraction of the first."""
+    beta1: Real = setting(0.0, ge=0, le=0.9999)
+    """The momentum. A higher value makes stale gradients more harmful."""
+    beta2: Real = setting(0.999, ge=0, le=0.999999)
+    """The decay rate of the mean squared gradient."""
+    epsilon: Real = setting(1e-5, ge=1e-16, le=1e3)
+    """A small number that is added to the gradient's root mean square before dividing by it."""
+    max_grad_norm: Real | None = setting(0.5, gt=0)
+    """Clip each gradient to this norm. Null turns clipping off."""
+    staleness_tolerance: Real | None = setting(8.0, ge=1)
+    """A gradient that is N updates old, with N above this, has its step scaled by this / N."""
 
     @model_validator(mode="after")
     def _schedule_fits(self) -> "OptimizerSettings":
@@ -222,19 +236,28 @@ class OptimizerSettings(Section):
 
 
 class ReplaySettings(Section):
-    name: Annotated[str, one_of("none", "uniform", "prioritized")] = setting(
-        "none", "each worker's, or the learner's"
-    )
-    kwargs: Kwargs = setting({}, "kwargs.NAME is passed to your own")
-    capacity: Integer = setting(100_000, "transitions in the run, split over the workers", ge=1)
-    warmup: Integer = setting(2000, "transitions before replaying, split over the workers", ge=0)
-    batch_size: Integer = setting(128, "transitions in an update", ge=1, le=10**6)
-    ratio: Real = setting(8.0, "transitions replayed for each new one", gt=0, le=10**4)
-    alpha: Fraction = setting(0.6, "prioritized: exponent on the priorities")
-    beta: Fraction = setting(0.4, "prioritized: exponent on the weights; it rises to 1")
-    beta_schedule: Shape = setting("linear", "prioritized: of that exponent over the budget")
-    actor_priorities: bool = setting(False, "prioritized: new transitions get their own errors")
-    prefill: Literal["policy", "random"] = setting("policy", "the actions of the first warm-up")
+    name: Annotated[str, one_of("none", "uniform", "prioritized")] = "none"
+    """The replay buffer: none, uniform, prioritized, or module:Class for a custom one."""
+    kwargs: Kwargs = setting({})
+    """Arguments for a custom replay. Set one as replay.kwargs.NAME."""
+    capacity: Integer = setting(100_000, ge=1)
+    """The number of transitions that the replays of all workers hold together."""
+    warmup: Integer = setting(2000, ge=0)
+    """The number of transitions, over all workers, to collect before any is replayed."""
+    batch_size: Integer = setting(128, ge=1, le=10**6)
+    """The number of transitions that are sampled for one update."""
+    ratio: Real = setting(8.0, gt=0, le=10**4)
+    """The number of transitions that are replayed for each new one."""
+    alpha: Fraction = 0.6
+    """In a prioritized replay, the exponent on the priorities."""
+    beta: Fraction = 0.4
+    """In a prioritized replay, the first exponent on the importance weights. It rises to 1."""
+    beta_schedule: Shape = "linear"
+    """How replay.beta rises over the run: linear, exponential, stepwise or constant."""
+    actor_priorities: bool = False
+    """Let actors compute the first priorities of their transitions, as Ape-X does."""
+    prefill: Literal["policy", "random"] = "policy"
+    """Where the actions of the warm-up come from: policy or random."""
 
     @model_validator(mode="after")
     def _schedule_fits(self) -> "ReplaySettings":
@@ -243,28 +266,39 @@ class ReplaySettings(Section):
 
 
 class ResourceSettings(Section):
-    worker_device: Device = setting("cpu", "cpu, gpu:N, or gpu to spread the workers over them")
-    learner_device: Device = setting("cpu", "cpu, gpu or gpu:N")
-    worker_threads: Integer = setting(1, "compute threads of each worker", ge=1, le=1024)
-    learner_threads: Integer | None = setting(
-        None, "by default 1, and for convolutions up to 4 of its cores", ge=1, le=1024
-    )
-    convolutions: bool | None = setting(
-        None, "use the kernels that suit convolutions; by default where there are images"
-    )
-    bfloat16: bool = setting(False, "train convolutions in it, on a processor that has it")
-    ps_threads: Integer = setting(PS_THREADS, "pushes that a ps applies at once", ge=1, le=1024)
+    worker_device: Device = "cpu"
+    """The workers' device: cpu, gpu:N, or gpu to spread the workers over all GPUs."""
+    learner_device: Device = "cpu"
+    """The central learner's device: cpu, gpu or gpu:N."""
+    worker_threads: Integer = setting(1, ge=1, le=1024)
+    """The number of compute threads in each worker."""
+    learner_threads: Integer | None = setting(None, ge=1, le=1024)
+    """The central learner's compute threads. Null gives 1, or up to 4 for convolutions."""
+    convolutions: bool | None = None
+    """Use the CPU kernels that suit convolutions. Null uses them when there are images."""
+    bfloat16: bool = False
+    """Compute convolutions in bfloat16, if the processor has instructions for it."""
+    ps_threads: Integer = setting(PS_THREADS, ge=1, le=1024)
+    """The number of gradients that a parameter server can apply at the same time."""
 
 
 class EvaluationSettings(Section):
-    every: Seconds | None = setting(None, "play the current weights after this much training")
-    episodes: Integer = setting(10, "in each evaluation", ge=1)
-    seed: Integer | None = setting(None, "of those episodes; by default from the run's", ge=0)
-    max_episode_steps: Integer | None = setting(None, "cut them off here", ge=1, le=10**8)
-    policy: PolicyKind | None = setting(None, "as for asyncrl-eval")
-    epsilon: Fraction | None = setting(None, "as for asyncrl-eval")
-    render: bool = setting(False, "show the first episode in a window, or else film it")
-    video: bool = setting(False, "film the first episode into the run directory")
+    every: Seconds | None = None
+    """Evaluate the current weights after each such stretch of training, such as 30s or 5m."""
+    episodes: Integer = setting(10, ge=1)
+    """The number of episodes in each evaluation."""
+    seed: Integer | None = setting(None, ge=0)
+    """The seed of the evaluation's episodes. Null derives it from the run's seed."""
+    max_episode_steps: Integer | None = setting(None, ge=1, le=10**8)
+    """Stop each episode of an evaluation after this many steps."""
+    policy: PolicyKind | None = None
+    """How to choose actions: softmax, gaussian or greedy. Null suits the algorithm."""
+    epsilon: Fraction | None = None
+    """The chance of a uniformly random action in an evaluation."""
+    render: bool = False
+    """Show each evaluation's first episode in a window. Without a display, record a video."""
+    video: bool = False
+    """Record a video of each evaluation's first episode in the run directory."""
 
 
 class Settings(Section):
@@ -277,28 +311,42 @@ class Settings(Section):
     replay: ReplaySettings = ReplaySettings()
     resources: ResourceSettings = ResourceSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
-    topology: Literal["workers", "central"] = setting(
-        "workers", "each worker learns, or one learner"
-    )
-    queue_size: Integer = setting(
-        2, "central: actors wait while this many rollouts do", ge=1, le=1024
-    )
-    workers: Integer = setting(1, "worker processes", ge=1, le=1024)
-    envs_per_worker: Integer = setting(1, "environments that a worker steps", ge=1, le=4096)
-    steps: Integer | None = setting(None, "stop after this many steps over all workers", ge=1)
-    max_time: Seconds | None = setting(None, "stop after this much training time")
-    max_episodes: Integer | None = setting(None, "stop after this many episodes", ge=1)
-    stop_at_return: Real | None = setting(None, "stop at this mean score")
-    seed: Integer = setting(0, "every worker and environment derives its stream from it", ge=0)
-    env_seed: Integer | None = setting(None, "the environments' own; by default the seed", ge=0)
-    repeatable: bool = setting(False, "as for --repeatable")
-    schedule_stages: Integer = setting(4, "levels of a stepwise schedule", ge=2)
-    save_every: Seconds = setting(60.0, "time between checkpoints")
-    keep_checkpoints: Integer = setting(0, "how many of the latest stay, under their steps", ge=0)
-    best_episodes: Integer = setting(100, "episodes whose mean picks the best model", ge=1, le=100)
-    stall_timeout: Seconds = setting(600.0, "fail when no worker has made progress for this long")
-    hang_timeout: Seconds = setting(20.0, "restart a worker whose environment takes this long")
-    wait_timeout: Seconds = setting(WAIT_TIMEOUT, "how long a task waits for a missing one")
+    topology: Literal["workers", "central"] = "workers"
+    """Who computes gradients. With workers, every worker does. With central, one learner does."""
+    queue_size: Integer = setting(2, ge=1, le=1024)
+    """The most rollouts that can wait for a central learner. Actors pause while that many do."""
+    workers: Integer = setting(1, ge=1, le=1024)
+    """The number of worker processes. By default there is one for each usable core, up to 16."""
+    envs_per_worker: Integer = setting(1, ge=1, le=4096)
+    """The number of copies of the environment in each worker."""
+    steps: Integer | None = setting(None, ge=1)
+    """Stop after this many steps, counted over all workers."""
+    max_time: Seconds | None = None
+    """Stop after this much training time, such as 90s, 30m or 2h."""
+    max_episodes: Integer | None = setting(None, ge=1)
+    """Stop after this many episodes, counted over all workers."""
+    stop_at_return: Real | None = None
+    """Stop when the mean score of the last 100 episodes, or of an evaluation, reaches this."""
+    seed: Integer = setting(0, ge=0)
+    """The seed from which every worker and environment derives its random numbers."""
+    env_seed: Integer | None = setting(None, ge=0)
+    """A separate seed for the environments. Null uses seed."""
+    repeatable: bool = False
+    """Train with one worker, so that the same command gives exactly the same weights."""
+    schedule_stages: Integer = setting(4, ge=2)
+    """The number of levels in a stepwise schedule."""
+    save_every: Seconds = 60.0
+    """The training time between two checkpoints."""
+    keep_checkpoints: Integer = setting(0, ge=0)
+    """Also keep this many of the latest checkpoints, in files that are named by their steps."""
+    best_episodes: Integer = setting(100, ge=1, le=100)
+    """The least number of recent episodes whose mean score picks the best checkpoint."""
+    stall_timeout: Seconds = 600.0
+    """End the run with an error when no worker has finished a rollout for this long."""
+    hang_timeout: Seconds = 20.0
+    """Restart a worker when one step of its environment takes this long."""
+    wait_timeout: Seconds = timeouts.WAIT
+    """How long a process of a cluster waits for a missing one before it gives up."""
 
     @property
     def central(self) -> bool:
@@ -324,6 +372,6 @@ class Settings(Section):
         return [self.algo.name] * is_path(self.algo.name) + self.network.imports()
 
     def training_imports(self) -> list[str]:
-        """Those that only training follows."""
+        """The import paths that only training follows."""
         names = (self.optimizer.name, self.replay.name, getattr(self.algo, "noise", ""))
         return [name for name in names if is_path(name)]

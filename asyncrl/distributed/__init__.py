@@ -1,1 +1,1 @@
-"""Servers and the parameter store: the only code that knows there is a network."""
+"""The network: servers, their sockets, and the calls between tasks."""

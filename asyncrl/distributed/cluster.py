@@ -33,7 +33,7 @@ class Task(NamedTuple):
 
 
 PS = Task("ps", 0)
-"""The one that holds the counters and the reports, beside its share of the weights."""
+"""This server holds the counters and the reports, beside its share of the weights."""
 LEARNER = Task("learner", 0)
 
 
@@ -51,11 +51,16 @@ class Cluster:
     jobs: dict[str, list[str]]
     """The `host:port` of each task of each job. Only a user's spec has real addresses."""
     launch_id: str | None = None
-    """What the tasks of a cluster that one command made have in common. A user's spec has none."""
+    """Identifies a cluster that one command has started. A user's spec has none."""
     folder: Path | None = None
     """Holds the sockets of this machine's tasks, and of the SSH tunnels to other tasks."""
     endpoint: Endpoint | None = None
     """In a user's cluster, where all other tasks are reached over TLS."""
+
+    @property
+    def is_managed(self) -> bool:
+        """Whether the master's command starts and ends every task, here or over SSH."""
+        return self.launch_id is not None
 
     def address(self, task: Task) -> str:
         return self.jobs[task.job][task.number]
@@ -73,7 +78,7 @@ class Cluster:
         return self.tasks("learner") + self.tasks("worker")
 
     def describe(self, task: Task) -> str:
-        return str(task) if self.launch_id else f"{task} at {self.address(task)}"
+        return str(task) if self.is_managed else f"{task} at {self.address(task)}"
 
     @property
     def master(self) -> Task:
@@ -81,7 +86,7 @@ class Cluster:
         return Task("chief" if "chief" in self.jobs else "worker", 0)
 
     def describe_master(self) -> str:
-        return "the master" if self.launch_id else f"the master ({self.describe(self.master)})"
+        return "the master" if self.is_managed else f"the master ({self.describe(self.master)})"
 
 
 @contextmanager
@@ -98,7 +103,7 @@ def private_folder() -> Iterator[Path]:
 
 
 @contextmanager
-def local_cluster(ps_tasks: int, workers: int, learners: int = 0) -> Iterator[Cluster]:
-    counts = {"ps": ps_tasks, "learner": learners, "worker": workers}
+def local_cluster(counts: dict[str, int]) -> Iterator[Cluster]:
+    """A cluster with this many tasks of each job."""
     with private_folder() as folder:
         yield Cluster({job: [""] * n for job, n in counts.items() if n}, uuid.uuid4().hex, folder)

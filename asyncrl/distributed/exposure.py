@@ -5,7 +5,7 @@ import socket
 import time
 
 from asyncrl.distributed import addresses
-from asyncrl.distributed.cluster import PS, Cluster, Task
+from asyncrl.distributed.cluster import Cluster, Task
 from asyncrl.errors import InputError
 
 _NAME_PATIENCE = 60.0
@@ -35,18 +35,14 @@ def find_host(cluster: Cluster, task: Task) -> str:
         )
     # Peers try each address of a name, and more of them have IPv4 than IPv6.
     address = min(own, key=lambda x: (x.is_loopback, x.version))
-    if address.is_loopback:
+    if address.is_loopback and task.job in ("ps", "learner"):  # Nothing calls the others.
         _check_peers_are_here(cluster, task)
     return str(address)
 
 
 def _check_peers_are_here(cluster: Cluster, task: Task) -> None:
     """Debian's /etc/hosts maps a machine's own name to 127.0.1.1, where no peer can reach it."""
-    peers = (
-        [PS]
-        if task.job in ("chief", "worker")
-        else [t for job in cluster.jobs for t in cluster.tasks(job)]
-    )
+    peers = [t for job in cluster.jobs for t in cluster.tasks(job)]
     for host, peer in {addresses.split(cluster.address(t))[0]: t for t in peers}.items():
         resolved = addresses.resolve(host)
         if resolved and not any(map(addresses.is_here, resolved)):

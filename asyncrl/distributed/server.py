@@ -10,6 +10,7 @@ from asyncrl.backend.framework import tf
 from asyncrl.distributed import addresses, transport
 from asyncrl.distributed.cluster import Cluster, Task
 from asyncrl.distributed.confinement import confine
+from asyncrl.distributed.rpc import UNGUARDED, Session
 from asyncrl.errors import RunError
 
 _CHANNEL_OPTIONS = {
@@ -19,9 +20,9 @@ _CHANNEL_OPTIONS = {
     "grpc.http2.ping_timeout_ms": 10_000,
 }
 _servers: dict[Task, Any] = {}
-"""This process's. It is kept from the garbage collector, which would try to stop it."""
+"""This process's servers. The garbage collector would otherwise try to stop them."""
 _proxies: set[int] = set()
-"""The processes that have started theirs."""
+"""The ids of the processes that have started their proxy."""
 
 
 def start_server(
@@ -50,7 +51,9 @@ def start_server(
         transport.start_tls_listener(cluster, say)
 
 
-def open_session(cluster: Cluster, through: Task, others: Iterable[Task], seconds: float) -> Any:
+def open_session(
+    cluster: Cluster, through: Task, others: Iterable[Task], seconds: float, guard: Any = UNGUARDED
+) -> Session:
     """A session on one task's server that also sees `others`. Most calls fail after `seconds`."""
     _configure_channels(cluster)
     config = session_config()
@@ -61,7 +64,7 @@ def open_session(cluster: Cluster, through: Task, others: Iterable[Task], second
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     # With its own server's target, a session calls that server directly and uses no socket.
     target = _servers[through].target if through in _servers else f"grpc://{through.name}:1"
-    return tf.compat.v1.Session(target, tf.Graph(), config)
+    return Session(tf.compat.v1.Session(target, tf.Graph(), config), guard)
 
 
 def _configure_channels(cluster: Cluster) -> None:

@@ -1,4 +1,4 @@
-"""Running asyncrl's agent on another host with the system's `ssh`, and talking to it."""
+"""Starting a remote supervisor on another host with the system's `ssh`, and talking to it."""
 
 import fcntl
 import json
@@ -17,11 +17,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from asyncrl import timeouts
 from asyncrl.errors import InputError
 from asyncrl.version import __version__
 
 MARK = "asyncrl-says "
-"""Starts each of the agent's lines, since a login script may print anything."""
+"""Starts each line of the remote supervisor, since a login script may print anything."""
 _HOST = re.compile(r"(?P<user>\w[\w.@-]*@)?(?:(?P<name>\w[\w.-]*)|\[(?P<ipv6>[\w:.%]+)\])", re.A)
 _OPTIONS = (
     "BatchMode=yes",  # Many hosts cannot share one terminal for their passwords.
@@ -32,15 +33,13 @@ _OPTIONS = (
     "RemoteCommand=none",
     "ClearAllForwardings=no",
     "ExitOnForwardFailure=no",  # One from the user's config may be in use by another login.
-    "StreamLocalBindUnlink=yes",  # An earlier login may have left its sockets here.
     "LogLevel=INFO",  # The level at which it says that one of ours has failed.
 )
 _IMPORT = "import sys; sys.path = list(filter(None, sys.path)); import asyncrl"
 _START = (  # Up to the greeting, this has to work with every version.
     f'{_IMPORT}; import json; print("\\n{MARK}" + json.dumps(asyncrl.__version__), flush=True); '
-    "from asyncrl.cli.agent import main; main()"
+    'from asyncrl.processes.main import run_module; run_module("launch.remote_supervisor")'
 )
-_GREETING_SECONDS = 45.0
 _CLOSING_SECONDS = 4.0
 _LONGEST_LINE = 1 << 20
 _TUNNEL_NOISE = re.compile(r"channel \d+: open failed|connect.to \S+ port -?\d+:? failed")
@@ -65,7 +64,7 @@ def parse_hosts(text: str, python: str | None) -> tuple[Host, ...]:
         if match is None or not re.fullmatch(r"[1-9]\d{0,3}", count, re.A):
             raise InputError(
                 f"--hosts: {entry!r} should be a host and its number of workers, as in a:8, "
-                "me@b:4 or [fd00::1]:2. Other SSH options go in ~/.ssh/config."
+                "me@b:4 or [fd00::1]:2. Put other SSH options in ~/.ssh/config."
             )
         name = (match["user"] or "") + (match["name"] or match["ipv6"])
         if name in hosts:
@@ -81,17 +80,17 @@ class Disconnected(Exception):
 class Login:
     """One `ssh` process, with tunnels between Unix sockets."""
 
-    def __init__(self, host: Host, inward: Iterable[Path], outward: Iterable[Path] = ()) -> None:
-        """The `inward` sockets are those of tasks here. The `outward` ones lead to tasks there."""
+    def __init__(self, host: Host, inward: Iterable[Path]) -> None:
+        """Each of the `inward` sockets on this machine gets a tunnel from the host."""
         self._host = host
-        # sshd binds its sockets before the agent can make a directory for them.
-        self._folder, tunnels = _temporary_path(), {here: _temporary_path() for here in inward}
-        self._inward = {here.name: there for here, there in tunnels.items()}
+        # sshd binds its sockets before the remote supervisor can make a directory for them.
+        tunnels = {here: temporary_path() for here in inward}
+        self.tunnels = {here.name: there for here, there in tunnels.items()}
+        """For each socket's name, the path at which its tunnel listens on the host."""
         self._said: deque[str] = deque(maxlen=8)
         self._messages: list[Any] = []
         command = ["ssh", "-T", *(f"-o{option}" for option in _OPTIONS)]
         command += [f"-R{there}:{here}" for here, there in tunnels.items()]
-        command += [f"-L{here}:{self._folder}/{here.name}" for here in outward]
         script = _script(host.python, tunnels.values())
         command += ["--", host.name, shlex.join(["sh", "-c", script])]
         pipe = subprocess.PIPE
@@ -104,12 +103,12 @@ class Login:
             raise InputError(f"cannot run ssh: {error.strerror}.") from None
         self._partial = {self._ssh.stderr.fileno(): b"", self._ssh.stdout.fileno(): b""}
 
-    def await_agent(self) -> None:
-        deadline = time.monotonic() + _GREETING_SECONDS
+    def await_greeting(self) -> None:
+        deadline = time.monotonic() + timeouts.LOGIN
         while not self._messages:
             self._read(0.5)
             if time.monotonic() > deadline:
-                raise Disconnected(f"no answer within {_GREETING_SECONDS:g} s")
+                raise Disconnected(f"no answer within {timeouts.LOGIN:g} s")
         version = self._messages.pop(0)
         if version is None:
             tried = self._host.python or f"{sys.executable} or a python on its PATH"
@@ -117,12 +116,7 @@ class Login:
                 f"asyncrl is not installed for {tried}. Install it, or give --remote-python."
             )
         if version != __version__:
-            raise InputError(f"it has asyncrl {version}, and this machine has {__version__}.")
-
-    @property
-    def sockets(self) -> dict[str, Any]:
-        """For the agent: the directory that it is to make, and where each tunnel listens."""
-        return {"folder": self._folder, "tunnels": self._inward}
+            raise InputError(f"it has asyncrl {version}, but this machine has {__version__}.")
 
     def send(self, message: Any) -> None:
         with suppress(OSError):  # Its end shows in `receive`, with the reason.
@@ -131,13 +125,13 @@ class Login:
                 data = data[self._ssh.stdin.write(data) :]
 
     def receive(self, timeout: float) -> tuple[list[Any], list[str]]:
-        """The agent's messages, and whatever else the host has printed."""
+        """The remote supervisor's messages, and whatever else the host has printed."""
         lines = self._read(0 if self._messages else timeout)
         messages, self._messages = self._messages, []
         return messages, lines
 
     def close(self) -> None:
-        """The agent ends what it has started when its input closes."""
+        """The remote supervisor ends what it has started when its input closes."""
         self._ssh.stdin.close()
         with suppress(subprocess.TimeoutExpired):
             self._ssh.wait(_CLOSING_SECONDS)
@@ -154,10 +148,10 @@ class Login:
         for line in (line for stream in ready for line in self._lines(stream)):
             failed = _FORWARD_FAILED.search(line)
             if line.startswith(MARK):
-                with suppress(ValueError):  # A cut may tear the last one.
+                with suppress(ValueError):  # A lost connection may tear the last line.
                     self._messages.append(json.loads(line.removeprefix(MARK)))
                 self._said.clear()
-            elif failed and failed[1] in self._inward.values():
+            elif failed and failed[1] in self.tunnels.values():
                 raise Disconnected(
                     "its sshd refuses to forward a socket (see AllowTcpForwarding and "
                     "AllowStreamLocalForwarding)"
@@ -181,7 +175,7 @@ def _leave_terminal() -> None:
         fcntl.ioctl(os.open("/dev/tty", os.O_RDWR), termios.TIOCNOTTY)
 
 
-def _temporary_path() -> str:
+def temporary_path() -> str:
     return f"/tmp/asyncrl-{secrets.token_hex(16)}"
 
 

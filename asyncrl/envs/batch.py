@@ -9,7 +9,7 @@ import numpy as np
 from asyncrl.envs.policies import SOLE, Policies
 from asyncrl.envs.spaces import Observations
 
-Figures = dict[int, dict[str, float]]
+Infos = dict[int, dict[str, float]]
 
 
 class Step(NamedTuple):
@@ -30,7 +30,7 @@ class Step(NamedTuple):
     valid: np.ndarray
     """False for a reset or an absent agent: no transition, no reward, no ending."""
     life_lost: np.ndarray | None = None
-    figures: Figures | None = None
+    infos: Infos | None = None
     """The numbers in the last `info` of each row whose episode has ended.
 
     In evaluation, which may cut an episode off itself, of every row.

@@ -7,10 +7,8 @@ from multiprocessing.connection import Pipe
 from pathlib import Path
 from typing import Any
 
-import asyncrl
 from asyncrl.envs.portable import wire
-from asyncrl.envs.portable.recipe import Recipe
-from asyncrl.envs.portable.simulation import About, Simulation
+from asyncrl.envs.portable.simulation import About, Recipe, Simulation
 from asyncrl.errors import Crash, InputError, RunError
 
 _BOOTSTRAP = """
@@ -37,7 +35,7 @@ class Bridge:
         self._python = python
         self._built = 0
         self._channel, theirs = Pipe()
-        package = Path(asyncrl.__file__).parent
+        package = Path(__file__).parents[1]
         program = os.path.expanduser(python)  # noqa: PTH111  (A Path would drop a leading ./)
         with ExitStack() as failure, theirs:
             failure.enter_context(self._channel)

@@ -16,8 +16,7 @@ from asyncrl.envs.names import AtariGame, resolve_name
 from asyncrl.envs.native_batch import NativeBatch
 from asyncrl.envs.policies import assign
 from asyncrl.envs.portable.building import build
-from asyncrl.envs.portable.recipe import Recipe
-from asyncrl.envs.portable.simulation import MASK, About, Simulation
+from asyncrl.envs.portable.simulation import MASK, About, Recipe, Simulation
 from asyncrl.envs.portable.sources import UNITY, Factory, Registered
 from asyncrl.envs.scene_batch import SceneBatch
 from asyncrl.envs.simulated import SimulatedBatch, SoloBatch, first_sight

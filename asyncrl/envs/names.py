@@ -5,14 +5,7 @@ from typing import NamedTuple
 import ale_py
 import gymnasium
 
-from asyncrl.envs.portable.sources import (
-    Factory,
-    Registered,
-    find_source,
-    find_spec,
-    fold,
-    unknown,
-)
+from asyncrl.envs.portable.sources import Factory, Registered, find_source, find_spec, fold, unknown
 from asyncrl.imports import is_path
 
 gymnasium.register_envs(ale_py)

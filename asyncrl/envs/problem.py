@@ -1,9 +1,13 @@
 """What building and resetting an environment once reveals."""
 
+import ctypes
+import gc
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
+
+import psutil
 
 from asyncrl.config import resolve
 from asyncrl.config.layers import merge
@@ -12,7 +16,6 @@ from asyncrl.config.settings import EnvSettings, Settings
 from asyncrl.envs import atari
 from asyncrl.envs.batch import BatchWrapper
 from asyncrl.envs.factory import ALONE, Context, local_source, make_batch
-from asyncrl.envs.footprint import Footprint, memory_in_use
 from asyncrl.envs.names import AtariGame
 from asyncrl.envs.policies import Policies, agents_in, describe, traits_of
 from asyncrl.envs.portable.sources import EDITOR, UNITY
@@ -21,6 +24,29 @@ from asyncrl.errors import InputError
 
 _ATARI_ONLY = ("frame_skip", "sticky_actions", "full_action_space", "noop_max")
 _FOR_THE_LEARNER = {"reward_scale", "clip_rewards", "normalize_observations", "normalize_rewards"}
+
+
+class Footprint(NamedTuple):
+    """The bytes of memory that an environment takes, as far as building one copy shows."""
+
+    shared: int = 0
+    """What a process keeps for all its copies, such as modules and cached data."""
+    each_copy: int = 0
+
+
+def memory_in_use() -> int:
+    """Of this process and of those that it has started, without mapped files."""
+    gc.collect()
+    with suppress(AttributeError):  # Only glibc keeps freed blocks in this way.
+        ctypes.CDLL(None).malloc_trim(0)
+    total, own = 0, psutil.Process()
+    for process in [own, *own.children(recursive=True)]:
+        with suppress(psutil.Error):
+            memory = process.memory_info()
+            total += (
+                memory.rss - memory.shared if process is own else process.memory_full_info().uss
+            )
+    return total
 
 
 @dataclass(frozen=True)
@@ -52,7 +78,8 @@ def settle(given: Layer, inspect: Callable[[Settings], Problem]) -> tuple[Settin
 
 def inspected(given: Layer, inspect: Callable[[Settings], Problem]) -> tuple[Settings, Problem]:
     """Before any preset. A network that the user names gets a table as the grid that it expects."""
-    explicit = resolve.check({**given, "workers": resolve.workers_of(given)})
+    explicit = resolve.check(given)
+    explicit = explicit.model_copy(update={"workers": resolve.workers_of(explicit)})
     problem = inspect(explicit)
     parts = [part for spaces in problem.policies.values() for part in spaces.parts.values()]
     is_open = explicit.network.name != "mlp" and explicit.env.images == "auto"

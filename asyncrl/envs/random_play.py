@@ -11,7 +11,7 @@ import numpy as np
 from asyncrl.config.settings import EnvSettings
 from asyncrl.envs.factory import Context, make_batch
 from asyncrl.envs.portable.simulation import MASK
-from asyncrl.envs.scoring import ScoreKeeper
+from asyncrl.envs.scoring import EpisodeTracker
 from asyncrl.envs.spaces import Observations, Spaces
 
 _SECONDS = 0.5
@@ -29,7 +29,7 @@ def play_randomly(settings: EnvSettings, context: Context) -> RandomPlay:
     durations: dict[bool, list[float]] = defaultdict(list)  # By whether there was a reset too.
     with closing(make_batch(settings, 1, context=context)) as envs:
         seen = envs.reset([0])
-        keepers = {name: ScoreKeeper(x.width, name) for name, x in envs.policies.items()}
+        keepers = {name: EpisodeTracker(x.width, name) for name, x in envs.policies.items()}
         deadline = np.inf
         while len(scores) < _MOST_EPISODES and time.perf_counter() < deadline:
             actions = {name: _random(x, seen[name], rng) for name, x in envs.policies.items()}

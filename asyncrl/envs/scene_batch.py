@@ -68,14 +68,14 @@ class SceneBatch(SimulatedBatch):
         intake, size = self._intakes[policy], self.size * self.policies[policy].width
         terminated, truncated, valid = np.zeros((3, size), bool)
         seen, rewards = intake.observations, np.zeros(size)
-        return Step(seen, rewards, terminated, truncated, intake.finals, valid, figures={})
+        return Step(seen, rewards, terminated, truncated, intake.finals, valid, infos={})
 
     def _record(self, turn: Turn, agent: str, step: Step, policy: str, row: int) -> None:
         self._agent = agent
         step.valid[row] = True
         step.rewards[row] = as_number(turn.rewards[agent])
-        if step.figures is not None and agent in turn.infos:
-            step.figures[row] = turn.infos[agent]
+        if step.infos is not None and agent in turn.infos:
+            step.infos[row] = turn.infos[agent]
         if agent not in turn.endings:
             return
         if turn.endings[agent] is None:

@@ -6,19 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asyncrl.envs.batch import Figures
-from asyncrl.envs.portable.figures import MOST_FIGURES
+from asyncrl.envs.batch import Infos
+from asyncrl.envs.portable.infos import MOST_NUMBERS
 
 
 class Episode(NamedTuple):
     score: float
     length: int
     policy: str
-    figures: dict[str, float]
+    info: dict[str, float]
     """The numbers in its last `info`."""
 
 
-class ScoreKeeper:
+class EpisodeTracker:
     """Adds up the raw rewards of whole episodes."""
 
     def __init__(self, size: int, policy: str) -> None:
@@ -31,14 +31,14 @@ class ScoreKeeper:
         rewards: np.ndarray,
         valid: np.ndarray,
         ended: np.ndarray,
-        figures: Sequence[Figures | None],
+        infos: Sequence[Infos | None],
     ) -> list[Episode]:
         """Count [T, B] steps, and return the episodes that they ended, oldest first."""
         episodes, uncounted = [], np.stack([rewards, valid])
         for t, row in np.argwhere(ended).tolist():
             steps = uncounted[:, : t + 1, row]
             score, length = (self._running[:, row] + steps.sum(axis=1)).tolist()
-            own = (figures[t] or {}).get(row, {})
+            own = (infos[t] or {}).get(row, {})
             episodes.append(Episode(score, int(length), self._policy, own))
             self._running[:, row] = steps[...] = 0
         self._running += uncounted.sum(axis=1)
@@ -47,5 +47,5 @@ class ScoreKeeper:
 
 def info_means(infos: Collection[dict[str, float]]) -> dict[str, float]:
     """Each figure's, over the episodes that have it."""
-    names = sorted({name for info in infos for name in info})[:MOST_FIGURES]
+    names = sorted({name for info in infos for name in info})[:MOST_NUMBERS]
     return {name: fmean(info[name] for info in infos if name in info) for name in names}

@@ -13,7 +13,7 @@ import numpy as np
 from asyncrl.envs.batch import EnvBatch, Step
 from asyncrl.envs.intake import Intake, Misfit, as_number
 from asyncrl.envs.policies import SOLE, Policies
-from asyncrl.envs.portable.figures import figures_in
+from asyncrl.envs.portable.infos import numbers_in
 from asyncrl.envs.portable.simulation import MASK, About, Simulation
 from asyncrl.envs.spaces import Observations
 from asyncrl.errors import InputError, broken
@@ -86,7 +86,7 @@ class SoloBatch(SimulatedBatch):
     def _step(self, actions: Any) -> Step:
         intake, rewards = self._intakes[SOLE], np.empty(self.size)
         terminated, truncated = np.zeros(self.size, bool), np.zeros(self.size, bool)
-        has_mask, figures = self.policies[SOLE].mask == "info", {}
+        has_mask, infos = self.policies[SOLE].mask == "info", {}
         for row, action in enumerate(actions):
             simulation = self._simulations[row]
             result = simulation.step(action)
@@ -104,7 +104,7 @@ class SoloBatch(SimulatedBatch):
                 truncated[row] = True
                 intake.cut(row, observation, mask)
             if is_terminal or is_cut or not self._starts_anew:
-                figures[row] = figures_in(info)
+                infos[row] = numbers_in(info)
             if not (is_terminal or is_cut):
                 intake.show(row, observation, mask)
             elif self._starts_anew:
@@ -119,7 +119,7 @@ class SoloBatch(SimulatedBatch):
                 "gives none."
             )
         seen, valid = intake.observations, np.ones(self.size, bool)
-        return Step(seen, rewards, terminated, truncated, intake.finals, valid, figures=figures)
+        return Step(seen, rewards, terminated, truncated, intake.finals, valid, infos=infos)
 
 
 def first_sight(result: Any) -> tuple[Any, Any]:

@@ -1,17 +1,16 @@
 """What a policy sees and does, and the arrays that stand for it inside asyncrl."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.spaces import Box
 
 from asyncrl.config.presets import Trait
 from asyncrl.config.settings import EnvSettings, Images, UnboundedActions
-from asyncrl.envs.action_scale import ActionScale
-from asyncrl.envs.parts import Part, choices_of, leaves
+from asyncrl.envs.parts import Part, centre_and_radius, choices_of, is_bounded, leaves
 from asyncrl.envs.portable.simulation import MASK
 from asyncrl.errors import InputError
 
@@ -21,6 +20,42 @@ MaskSource = Literal["none", "observation", "info"]
 
 MAX_ELEMENTS = 2**24
 _ACTIONS = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+_WIDEST_RANGE = 1e12
+"""Bounds further apart stand for "unbounded". Actions in watts or cents do span millions."""
+_LARGEST_EXPONENT = 30.0
+
+
+class ActionScale:
+    """Maps a policy's continuous action, whose numbers are near 1 in size, to the environment's.
+
+    Each dimension is `centre + linear * x + rising * exp(x) + falling * exp(-x)`.
+
+    With two bounds, -1 and 1 are those. With one, the distance from it is exponential in x. With
+    none, the action is sinh(x). So a policy can reach any order of magnitude in a few steps.
+    """
+
+    def __init__(self, box: Box, unbounded: UnboundedActions) -> None:
+        self.bounded = is_bounded(box, _WIDEST_RANGE).ravel()
+        centre, radius = (x.ravel() for x in centre_and_radius(box, _WIDEST_RANGE))
+        low, high = (x.ravel().astype(np.float64) for x in (box.low, box.high))
+        curved = ~self.bounded & (unbounded == "exponential")
+        above = curved & (np.abs(low) < _WIDEST_RANGE / 2)
+        below = curved & (np.abs(high) < _WIDEST_RANGE / 2)
+        self.centre = np.select([above, below], [low, high], centre)
+        unit = np.where(self.centre == 0, 1.0, np.abs(self.centre))
+        self.linear = np.where(curved, 0.0, radius)
+        self.rising = np.select([above, below, curved], [unit, 0.0, 0.5], 0.0)
+        self.falling = np.select([above, below, curved], [0.0, -unit, -0.5], 0.0)
+        self._is_curved = bool(curved.any())
+
+    def stretch(self, x: Any, ops: Any = np, dtype: Any = np.float64) -> Any:
+        """Of [N, dimensions] numbers. With `keras.ops`, of a tensor."""
+        action = x * self.linear.astype(dtype, copy=False) + self.centre.astype(dtype, copy=False)
+        if not self._is_curved:
+            return action
+        power = ops.exp(ops.clip(x, -_LARGEST_EXPONENT, _LARGEST_EXPONENT))
+        rising, falling = self.rising.astype(dtype), self.falling.astype(dtype)
+        return action + power * rising + ops.reciprocal(power) * falling
 
 
 @dataclass(frozen=True)
@@ -112,29 +147,20 @@ class Spaces:
             return np.zeros((*leading, self.action_size), np.float32)
         return np.zeros((*leading, len(self.branches)) if self.branched else leading, np.int64)
 
-    @cached_property
-    def to_env_actions(self) -> Callable[[np.ndarray], Any]:
-        """Maps a batch of the policy's actions to what the environment takes.
+    def to_env_actions(self, actions: np.ndarray) -> Any:
+        """Map a batch of the policy's actions to what the environment takes.
 
         A policy counts choices from 0, and sees a bounded dimension as [-1, 1].
         """
         space = self.action
         if isinstance(space, spaces.Discrete):
-            start = int(space.start)
-            return lambda actions: (actions + start).tolist()
+            return (actions + int(space.start)).tolist()
         shape = (-1, *(space.shape or ()))
         if not isinstance(space, spaces.Box):
-            starts = choices_of(space)[0]
-            return lambda actions: (actions + starts).reshape(shape).astype(space.dtype)
-        scale = self.action_scale
-        whole = not np.issubdtype(space.dtype, np.floating)
-
-        def convert(actions: np.ndarray) -> np.ndarray:
-            scaled = scale.stretch(actions).reshape(shape)
-            scaled = np.rint(scaled) if whole else scaled
-            return np.minimum(np.maximum(scaled, space.low), space.high).astype(space.dtype)
-
-        return convert
+            return (actions + choices_of(space)[0]).reshape(shape).astype(space.dtype)
+        scaled = self.action_scale.stretch(actions).reshape(shape)
+        scaled = scaled if space.dtype.kind == "f" else np.rint(scaled)
+        return np.minimum(np.maximum(scaled, space.low), space.high).astype(space.dtype)
 
     @cached_property
     def action_scale(self) -> ActionScale:

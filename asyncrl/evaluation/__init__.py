@@ -1,1 +1,1 @@
-"""Playing a checkpoint: the agent, its episodes and their pictures."""
+"""Evaluating a checkpoint: the agent, its episodes and their videos."""

@@ -9,21 +9,21 @@ from asyncrl.envs.policies import SOLE
 from asyncrl.envs.portable.wrapper_state import WrapperState
 from asyncrl.envs.stacking import Stack
 from asyncrl.errors import InputError, did_you_mean
-from asyncrl.evaluation.player import Player
-from asyncrl.rl.trajectory import Named
+from asyncrl.evaluation.policies import TrainedPolicies
+from asyncrl.learning.loop import Policy
 
 
 class Agent:
     """What `asyncrl.load` returns."""
 
-    def __init__(self, player: Player, seed: int | None) -> None:
-        self._player = player
+    def __init__(self, trained: TrainedPolicies, seed: int | None) -> None:
+        self._trained = trained
         self._rng = np.random.default_rng(seed)
         self._policy_of = {
-            agent: name for name, spaces in player.policies.items() for agent in spaces.agents
+            agent: name for name, spaces in trained.spaces.items() for agent in spaces.agents
         }
-        self._intakes = {name: Intake(x, 1, "act()") for name, x in player.policies.items()}
-        self._memories: dict[str | None, tuple[Named, Stack]] = {}
+        self._intakes = {name: Intake(x, 1, "act()") for name, x in trained.spaces.items()}
+        self._episodes: dict[str | None, tuple[Policy, Stack]] = {}
 
     def act(self, observation: Any, *, action_mask: Any = None, agent: Any = None) -> Any:
         """The action for one observation, ready for the environment's `step`.
@@ -32,7 +32,7 @@ class Agent:
         """
         agent = None if agent is None else str(agent)
         policy = self._policy(agent)
-        spaces, intake = self._player.policies[policy], self._intakes[policy]
+        spaces, intake = self._trained.spaces[policy], self._intakes[policy]
         if (action_mask is None) == (spaces.mask == "info"):
             needs = "needs the" if action_mask is None else "takes no"
             raise InputError(f"act() {needs} action_mask: this agent has {spaces.describe()}.")
@@ -41,28 +41,24 @@ class Agent:
             intake.check()
         except Misfit as misfit:
             raise InputError(f"{misfit}.") from None
-        is_new = agent not in self._memories
-        if is_new:
-            self._memories[agent] = (self._player.initial_state(policy, 1), Stack(spaces, 1))
-        state, stack = self._memories[agent]
-        seen = intake.observations
+        if is_new := agent not in self._episodes:
+            self._episodes[agent] = (self._trained.start(policy, 1, self._rng), Stack(spaces, 1))
+        (acting, stack), seen = self._episodes[agent], intake.observations
         if spaces.depth > 1:
             seen = stack.push(seen, np.array([is_new]))
-        actions, state = self._player.choose(policy, seen, state, self._rng)
-        self._memories[agent] = (state, stack)
-        return spaces.to_env_actions(actions)[0]
+        return spaces.to_env_actions(acting.act(seen))[0]
 
     def reset(self, agent: Any = None) -> None:
         """Forget the episode so far, or one agent's. Call it whenever the environment is reset."""
         if agent is None:
-            self._memories.clear()
+            self._episodes.clear()
         else:
             self._policy(str(agent))
-            self._memories.pop(str(agent), None)
+            self._episodes.pop(str(agent), None)
 
     def restore_wrappers(self, env: Any) -> None:
         """Give the wrappers of `env` the running statistics that they had in training."""
-        WrapperState(env).restore(self._player.wrapper_state)
+        WrapperState(env).restore(self._trained.wrapper_state)
 
     def _policy(self, agent: str | None) -> str:
         if agent is None and not self._policy_of:

@@ -4,12 +4,12 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from asyncrl import timeouts
 from asyncrl.errors import InputError, did_you_mean
 from asyncrl.runs import directory
 from asyncrl.runs.checkpoint import Checkpoint, read_checkpoint
 from asyncrl.runs.sweep import is_sweep
 
-_POLL_SECONDS = 0.2
 _START_PATIENCE = 15.0
 """How long a watcher waits for a run that is being started at the same moment."""
 
@@ -28,7 +28,7 @@ def follow(name: str) -> Iterator[tuple[Path, Checkpoint]]:
     while not (path := _meaning(name)).exists():
         if time.monotonic() > deadline and not directory.is_training(path.parent):
             raise _missing(name, path)
-        time.sleep(_POLL_SECONDS)
+        time.sleep(timeouts.POLL)
     seen_file = seen_step = None
     while True:
         # Asked first: a run that has ended by now has already written its last checkpoint.
@@ -45,7 +45,7 @@ def follow(name: str) -> Iterator[tuple[Path, Checkpoint]]:
                 yield path, checkpoint
         if not training:
             return
-        time.sleep(_POLL_SECONDS)
+        time.sleep(timeouts.POLL)
 
 
 def _meaning(name: str) -> Path:

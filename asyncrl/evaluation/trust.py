@@ -17,11 +17,11 @@ class Untrusted(InputError):
 
 
 def check_trust(path: Path, names: Iterable[str], own: Collection[str | None], trust: bool) -> None:
-    """The reader has named its `own` itself, each for one use, and has lent those that are lent."""
+    """The `own` names need no trust, because the user gave them. Nor do the script's objects."""
     foreign = [
         name
         for name in Counter[str | None](names) - Counter(own)
-        if name and name not in imports.lent
+        if name and name not in imports.pickled_objects
     ]
     if foreign and not trust:
         code = ", ".join(repr(name) for name in foreign if not name.startswith("$"))
@@ -58,7 +58,7 @@ def with_network(checkpoint: Checkpoint, builder: str | None) -> Checkpoint:
     settings = checkpoint.settings
     if not (imports.is_path(builder) and imports.is_path(settings.network.name)):
         raise InputError(
-            f"--network is the new module:name of a builder of your own. This agent has "
+            "--network gives the new module:name of a custom network, but this agent has "
             f"{settings.network.name}."
         )
     network = settings.network.model_copy(update={"name": builder})

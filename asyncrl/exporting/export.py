@@ -8,12 +8,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from asyncrl.algorithms.policy_set import make_algorithm
 from asyncrl.envs.policies import SOLE, Policies
 from asyncrl.envs.portable.seeding import globals_preserved
 from asyncrl.errors import InputError, RunError, did_you_mean
 from asyncrl.evaluation.options import Options, check_options
 from asyncrl.evaluation.trust import trusted_agent
+from asyncrl.exporting.check import largest_error
+from asyncrl.exporting.formats import FORMATS
+from asyncrl.exporting.note import write_up
 from asyncrl.exporting.scores import describe_scores, unscored
+from asyncrl.exporting.standalone import standalone
 from asyncrl.runs.atomic import copy_permissions, write_atomically
 from asyncrl.runs.checkpoint import Checkpoint
 
@@ -22,7 +27,7 @@ _LARGEST_ERROR = 1e-3
 """Far above rounding, and far below a layer that was converted wrongly."""
 
 
-class Order(NamedTuple):
+class ExportRequest(NamedTuple):
     out: Path
     format: str | None = None
     agent: str | None = None
@@ -34,7 +39,7 @@ class Order(NamedTuple):
 class Exported(NamedTuple):
     note: Path
     error: float
-    """The largest that its trial found."""
+    """The largest difference from the agent that the export check found."""
     scores: list[str]
     why_unscored: str | None
 
@@ -43,7 +48,7 @@ def export_policy(
     path: Path,
     checkpoint: Checkpoint,
     options: Options,
-    order: Order,
+    order: ExportRequest,
     prepare_env: Callable[[Checkpoint, Options], None] = lambda *_: None,
 ) -> Exported:
     """`options` say what is trusted. `prepare_env` is called before the environment is built."""
@@ -54,8 +59,7 @@ def export_policy(
         options = options.model_copy(update={"episodes": episodes})
     try:
         _check_place(out, kind)
-        ways = _ways_to_play(agent, policy, order.policy, options)
-        from asyncrl.exporting.note import write_up
+        ways = _policies_to_score(agent, policy, order.policy, options)
 
         out.parent.mkdir(parents=True, exist_ok=True)
         with (
@@ -78,12 +82,10 @@ def export_policy(
     return Exported(_note_of(out), error, scores, why_unscored)
 
 
-def _ways_to_play(
+def _policies_to_score(
     checkpoint: Checkpoint, policy: str, wanted: str | None, options: Options
 ) -> dict[str, Options]:
-    """What is exported, and what `asyncrl-eval` plays by default, each by its description."""
-    # Only now, because importing TensorFlow takes seconds and bad input should not.
-    from asyncrl.algorithms.lineup import make_algorithm
+    """What is exported, and what `asyncrl-eval` uses by default, each by its description."""
 
     algorithm = make_algorithm(checkpoint.settings, checkpoint.policies[policy])
     samples = any(x.policy == "softmax" for x in algorithm.evaluation_behaviours())
@@ -97,7 +99,7 @@ def _ways_to_play(
             if wanted == "softmax"
             else "in an export with `--policy softmax`"
         )
-        ways[f"The softmax policy, which `asyncrl-eval` plays and which is {where},"] = "softmax"
+        ways[f"The softmax policy, which `asyncrl-eval` uses and which is {where},"] = "softmax"
     return {k: options.model_copy(update={"policy": x, "epsilon": 0.0}) for k, x in ways.items()}
 
 
@@ -105,9 +107,6 @@ def _write(
     checkpoint: Checkpoint, policy: str, kind: str, draft: Path, samples: bool
 ) -> tuple[Any, float]:
     """Returns the Keras model, and the error of what was written."""
-    from asyncrl.exporting.formats import FORMATS
-    from asyncrl.exporting.standalone import standalone
-    from asyncrl.exporting.trial import largest_error
 
     model = standalone(checkpoint, policy, samples)
     advice = "" if kind == "saved-model" else " Try --format saved-model, which takes any layer."
@@ -160,7 +159,9 @@ def _check_place(out: Path, kind: str) -> None:
         raise InputError(f"{out} is a file, and a SavedModel is a directory.")
     note = _note_of(out)
     if note.exists() and b"exported by asyncrl" not in note.read_bytes():
-        raise InputError(f"{note} is no note of an earlier export. Choose another --out.")
+        raise InputError(
+            f"{note} exists, and is not the note of an earlier export. Choose another --out."
+        )
 
 
 def _policy_of(policies: Policies, agent: str | None) -> str:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from asyncrl.backend.framework import keras, tf
+from asyncrl.backend.framework import Model, keras, tf
 
 Function = Callable[[dict[str, np.ndarray]], dict[str, Any]]
 
@@ -18,22 +18,22 @@ _PARTS = ("activation", "recurrent_activation", "function", "cell", "layer")
 
 
 class Format(NamedTuple):
-    write: Callable[[keras.Model, Path], None]
-    read: Callable[[keras.Model, Path], Function]
+    write: Callable[[Model, Path], None]
+    read: Callable[[Model, Path], Function]
 
 
-def own_objects(layer: Any) -> dict[str, Any]:
+def custom_objects(layer: Any) -> dict[str, Any]:
     """The user's classes and functions that a Keras file names, such as layers and activations."""
     kind = layer if inspect.isfunction(layer) else type(layer)
     if not kind.__module__.startswith("keras."):
         return {keras.saving.get_registered_name(kind): kind}
     held = [getattr(layer, name, None) for name in _PARTS] + list(getattr(layer, "layers", []))
     held += [x for name, x in getattr(layer, "__dict__", {}).items() if name.endswith("izer")]
-    found = {name: x for part in held if callable(part) for name, x in own_objects(part).items()}
+    found = {name: x for part in held if callable(part) for name, x in custom_objects(part).items()}
     return {name: x for name, x in found.items() if name != "<lambda>"}
 
 
-def _as_function(model: keras.Model) -> tuple[Any, list[Any]]:
+def _as_function(model: Model) -> tuple[Any, list[Any]]:
     specs = [tf.TensorSpec(x.shape, x.dtype, name) for name, x in model.input.items()]
 
     def serve(*arrays: Any) -> Any:
@@ -42,24 +42,24 @@ def _as_function(model: keras.Model) -> tuple[Any, list[Any]]:
     return tf.function(serve, input_signature=specs, autograph=False), specs
 
 
-def _write_keras(model: keras.Model, path: Path) -> None:
+def _write_keras(model: Model, path: Path) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Of lambdas, which the note mentions.
         model.save(path)
 
 
-def _read_keras(model: keras.Model, path: Path) -> Function:
-    return keras.saving.load_model(path, own_objects(model), safe_mode=False)
+def _read_keras(model: Model, path: Path) -> Function:
+    return keras.saving.load_model(path, custom_objects(model), safe_mode=False)
 
 
-def _write_saved_model(model: keras.Model, path: Path) -> None:
+def _write_saved_model(model: Model, path: Path) -> None:
     function, _ = _as_function(model)
     holder = tf.Module()
     holder.weights = [weight.value for weight in model.weights]
     tf.saved_model.save(holder, str(path), function.get_concrete_function())
 
 
-def _read_saved_model(model: keras.Model, path: Path) -> Function:
+def _read_saved_model(model: Model, path: Path) -> Function:
     loaded = tf.saved_model.load(str(path))
     return lambda arrays: loaded.signatures["serving_default"](**arrays)
 
@@ -75,7 +75,7 @@ class _Erfc:
         graph.replace_inputs(node, [one, erf])
 
 
-def _write_onnx(model: keras.Model, path: Path) -> None:
+def _write_onnx(model: Model, path: Path) -> None:
     import tf2onnx
     from tf2onnx.handler import tf_op
 
@@ -86,7 +86,7 @@ def _write_onnx(model: keras.Model, path: Path) -> None:
     path.write_bytes(graph.SerializeToString())
 
 
-def _read_onnx(model: keras.Model, path: Path) -> Function:
+def _read_onnx(model: Model, path: Path) -> Function:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()

@@ -3,13 +3,12 @@
 import json
 from pathlib import Path
 
-from asyncrl.backend.framework import keras
+from asyncrl.backend.framework import Model, Tensor
 from asyncrl.config.resolve import check_env
-from asyncrl.config.secrets import concealed
 from asyncrl.envs import atari
 from asyncrl.envs.portable.simulation import MASK
 from asyncrl.envs.spaces import Spaces
-from asyncrl.exporting.formats import own_objects
+from asyncrl.exporting.formats import custom_objects
 from asyncrl.exporting.standalone import (
     ACTION,
     NEXT_STATE,
@@ -18,8 +17,9 @@ from asyncrl.exporting.standalone import (
     STATE,
     input_names,
 )
-from asyncrl.rl.exploration import ILLEGAL
+from asyncrl.rl.distributions import ILLEGAL
 from asyncrl.runs.checkpoint import Checkpoint
+from asyncrl.runs.comparison import public_env
 from asyncrl.version import __version__
 
 _CALLS = {
@@ -39,7 +39,7 @@ _CALLS = {
 
 
 def write_up(
-    checkpoint: Checkpoint, policy: str, model: keras.Model, out: Path, kind: str, scores: list[str]
+    checkpoint: Checkpoint, policy: str, model: Model, out: Path, kind: str, scores: list[str]
 ) -> str:
     settings, spaces = checkpoint.settings, checkpoint.policies[policy]
     agents = f" It plays {_code(', '.join(spaces.agents))}." if spaces.agents else ""
@@ -72,7 +72,7 @@ def write_up(
         "import numpy as np",
         *(
             f"from {x.__module__} import {x.__name__}"
-            for x in own_objects(model).values()
+            for x in custom_objects(model).values()
             if kind == "keras"
         ),
         "",
@@ -89,9 +89,7 @@ def write_up(
     return "\n".join(lines) + "\n"
 
 
-def _table(
-    title: str, tensors: dict[str, keras.KerasTensor], meanings: dict[str, str]
-) -> list[str]:
+def _table(title: str, tensors: dict[str, Tensor], meanings: dict[str, str]) -> list[str]:
     rows = [f"| {title} | type | shape | meaning |", "|---|---|---|---|"]
     for name, x in tensors.items():
         shape = ", ".join(["N", *map(str, x.shape[1:])])
@@ -125,7 +123,7 @@ def _output_meanings(spaces: Spaces) -> dict[str, str]:
 
 def _outside(checkpoint: Checkpoint, spaces: Spaces) -> list[str]:
     settings, lines = checkpoint.settings, []
-    env = check_env(concealed(settings.model_dump(include={"env"}))[0]["env"])
+    env = check_env(public_env(settings))
     if env.sticky_actions is not None:
         lines.append(
             f"{atari.describe_protocol(env)}. An observation is the last {atari.FRAME_STACK} grey "
@@ -155,9 +153,9 @@ def _outside(checkpoint: Checkpoint, spaces: Spaces) -> list[str]:
     return lines
 
 
-def _loading_options(model: keras.Model) -> str:
+def _loading_options(model: Model) -> str:
     """For Keras, which needs the user's own objects again."""
-    own = own_objects(model)
+    own = custom_objects(model)
     entries = ", ".join(f"{name!r}: {x.__name__}" for name, x in own.items())
     options = f", custom_objects={{{entries}}}" if own else ""
     return options + ", safe_mode=False" * ('"__lambda__"' in model.to_json())

@@ -10,9 +10,9 @@ from asyncrl.config.secrets import redact
 from asyncrl.config.units import format_score
 from asyncrl.envs.portable.sources import EDITOR
 from asyncrl.errors import InputError, RunError
+from asyncrl.evaluation.episodes import evaluate_checkpoint
 from asyncrl.evaluation.options import Options
-from asyncrl.evaluation.rollouts import play
-from asyncrl.evaluation.screens import Enough
+from asyncrl.evaluation.rendering import StopEvaluation
 from asyncrl.evaluation.trust import Untrusted
 from asyncrl.runs.checkpoint import Checkpoint
 
@@ -58,9 +58,9 @@ def _measure(path: Path, checkpoint: Checkpoint, policy: str, options: Options) 
         nonlocal deadline
         deadline = deadline or time.monotonic() + seconds
         if time.monotonic() > deadline:
-            raise Enough
+            raise StopEvaluation
 
-    result = play(path, checkpoint, options, lambda line: None, on_step)
+    result = evaluate_checkpoint(path, checkpoint, options, lambda line: None, on_step)
     returns = result.policy_returns.get(policy, result.returns)
     if not returns:
         raise RunError(

@@ -1,31 +1,26 @@
 """One policy of a checkpoint as one Keras model, from observations to the environment's actions."""
 
 import re
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
 
-from asyncrl.algorithms.lineup import make_algorithm
-from asyncrl.backend.framework import Tensor, keras
+from asyncrl.algorithms.policy_set import make_algorithm
+from asyncrl.backend.framework import Model, Tensor, keras
 from asyncrl.envs.parts import choices_of
 from asyncrl.envs.policies import qualified
 from asyncrl.envs.spaces import Spaces
-from asyncrl.exporting.plain import plainly
-from asyncrl.networks.layout import Layout
-from asyncrl.networks.local import in_float32
-from asyncrl.networks.memory import SUFFIX, memory_widths
-from asyncrl.networks.normalizers import normalized_parts
-from asyncrl.networks.own import weight_shapes
-from asyncrl.networks.preparation import Standardize
+from asyncrl.networks.custom import weight_shapes
+from asyncrl.networks.layout import Layout, normalized_parts
+from asyncrl.networks.local import STATE_SUFFIX, in_float32, memory_widths
+from asyncrl.rl.distributions import Categorical, categorical_kind, distribution_of
 from asyncrl.rl.moments import mean_and_factor
 from asyncrl.runs.checkpoint import Checkpoint
 
-ops = keras.ops
-
 ACTION, STATE, NEXT_STATE = "action", "state", "next_state"
 SAMPLED_ACTION, RANDOM = "sampled_action", "random"
-_SCORES = {"preferences": "logits", "branches": "logits", "q": "q_values"}
-_CRITICS_STATE = f"critic{SUFFIX}"
+_CRITICS_STATE = f"critic{STATE_SUFFIX}"
 _FARTHEST_MEAN = {False: 1e4, True: 2.0**24}
 """In deviations from 0, for a float32 input, by whether the space itself claims to fit that."""
 
@@ -59,7 +54,7 @@ def input_types(checkpoint: Checkpoint, policy: str) -> dict[str, type[np.generi
     return types
 
 
-def standalone(checkpoint: Checkpoint, policy: str, samples: bool) -> keras.Model:
+def standalone(checkpoint: Checkpoint, policy: str, samples: bool) -> Model:
     """It takes and gives dictionaries. What only learning needs is left out."""
     spaces, types = checkpoint.policies[policy], input_types(checkpoint, policy)
     with in_float32():
@@ -74,20 +69,26 @@ def standalone(checkpoint: Checkpoint, policy: str, samples: bool) -> keras.Mode
         }
         restarts = [keras.Input([None], dtype="bool")] if states else []
         raw = keras.models.clone_model(
-            trained, [*inputs.values(), *restarts, *states.values()], lambda x: x, plainly
+            trained, [*inputs.values(), *restarts, *states.values()], lambda x: x, _call_exported
         ).output
-        outputs = _continuous(raw, spaces) if spaces.continuous else _discrete(raw, spaces)
+        outputs = (_continuous if spaces.continuous else _discrete)(raw, spaces)
         if samples:
             inputs[RANDOM] = keras.Input(outputs["logits"].shape[1:], name=RANDOM)
             # The largest of logits plus Gumbel noise is a sample of their softmax.
-            uniform = ops.minimum(ops.maximum(inputs[RANDOM], 1e-20), 1 - 1e-7)
-            outputs[SAMPLED_ACTION] = _best(outputs["logits"] - ops.log(-ops.log(uniform)), spaces)
+            uniform = keras.ops.minimum(keras.ops.maximum(inputs[RANDOM], 1e-20), 1 - 1e-7)
+            outputs[SAMPLED_ACTION] = _best(
+                outputs["logits"] - keras.ops.log(-keras.ops.log(uniform)), spaces
+            )
         for name in states.keys() - {_CRITICS_STATE}:
             inputs[STATE], outputs[NEXT_STATE] = states[name], raw[name]
         return keras.Model(inputs, outputs, name="policy")
 
 
-def _trained(checkpoint: Checkpoint, policy: str) -> keras.Model:
+def _call_exported(layer: Any, *arguments: Any, **keywords: Any) -> Any:
+    return getattr(layer, "exported", layer)(*arguments, **keywords)
+
+
+def _trained(checkpoint: Checkpoint, policy: str) -> Model:
     algorithm = make_algorithm(checkpoint.settings, checkpoint.policies[policy])
     model = algorithm.build()[algorithm.policy_group]
     layout = Layout(weight_shapes(model))
@@ -95,7 +96,7 @@ def _trained(checkpoint: Checkpoint, policy: str) -> keras.Model:
     arrays = layout.split(layout.join(stored)).values()
     for variable, array in zip(model.trainable_variables, arrays, strict=True):
         variable.assign(array)
-    for layer in (x for x in model.layers if isinstance(x, Standardize)):
+    for layer in (x for x in model.layers if hasattr(x, "normalizer_name")):
         moments = checkpoint.normalizers[f"{policy}/{layer.normalizer_name}"]
         layer.assignments(*mean_and_factor(moments))
     return model
@@ -107,30 +108,33 @@ def _whole(spaces: Spaces) -> str:
 
 
 def _discrete(raw: dict[str, Tensor], spaces: Spaces) -> dict[str, Tensor]:
-    key = next(key for key in _SCORES if key in raw)
-    return {ACTION: _best(raw[key], spaces), _SCORES[key]: raw[key]}
+    logits = raw.get(categorical_kind(spaces.branched).keys[0])
+    name, scores = ("q_values", raw["q"]) if logits is None else ("logits", logits)
+    return {ACTION: _best(scores, spaces), name: scores}
 
 
 def _best(scores: Tensor, spaces: Spaces) -> Tensor:
-    # Keras's argmax of floats takes their bits apart, which ONNX cannot.
-    is_best = ops.equal(scores, ops.max(scores, axis=-1, keepdims=True))
-    choices = ops.cast(ops.argmax(ops.cast(is_best, "int32"), axis=-1), "int64")
+    choices = keras.ops.cast(Categorical({"preferences": scores}).mode(keras.ops), "int64")
     shape = spaces.action.shape or ()
-    action = ops.reshape(choices, (-1, *shape)) + choices_of(spaces.action)[0].reshape(shape or 1)
-    return ops.cast(action, _whole(spaces))
+    action = keras.ops.reshape(choices, (-1, *shape)) + choices_of(spaces.action)[0].reshape(
+        shape or 1
+    )
+    return keras.ops.cast(action, _whole(spaces))
 
 
 def _continuous(raw: dict[str, Tensor], spaces: Spaces) -> dict[str, Tensor]:
     box = spaces.action
     assert isinstance(box, Box)
-    mean = raw["mean"] if "mean" in raw else ops.tanh(raw["unsquashed_mean"])
+    mean = distribution_of(raw).mode(keras.ops)
     largest = np.finfo(np.float32).max
     low, high = (
         np.ravel(x).astype(np.float64).clip(-largest, largest).astype(np.float32)
         for x in (box.low, box.high)
     )
     is_whole = not np.issubdtype(box.dtype, np.floating)
-    action = spaces.action_scale.stretch(mean, ops, np.float32)
-    action = ops.minimum(ops.maximum(ops.round(action) if is_whole else action, low), high)
-    action = ops.reshape(action, (-1, *box.shape))
-    return {ACTION: ops.cast(action, _whole(spaces)) if is_whole else action}
+    action = spaces.action_scale.stretch(mean, keras.ops, np.float32)
+    action = keras.ops.minimum(
+        keras.ops.maximum(keras.ops.round(action) if is_whole else action, low), high
+    )
+    action = keras.ops.reshape(action, (-1, *box.shape))
+    return {ACTION: keras.ops.cast(action, _whole(spaces)) if is_whole else action}

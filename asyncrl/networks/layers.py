@@ -1,10 +1,18 @@
-"""The layers that torsos and heads are made of."""
+"""The layers that torsos and heads are made of.
+
+An export may hold only Keras's built-in layers. So each of asyncrl's layers that a policy uses has
+a method `exported`, which does one step of its work with those.
+"""
 
 import math
 from typing import Any
 
+import numpy as np
+
 from asyncrl.backend.framework import Tensor, keras, tf
 
+FIRST_LOG_STD = -0.5
+LOG_STD_RANGE = (-5.0, 2.0)
 _FACTORISED_SIGMA = 0.5
 _INDEPENDENT_SIGMA = 0.017
 """The first noise scales of Fortunato et al. 2018, section 3.2."""
@@ -29,6 +37,13 @@ def dense(
         bias_initializer=keras.initializers.Constant(bias),
         name=name,
     )
+
+
+def call_copy(built_in: keras.Layer, original: keras.Layer, x: Tensor) -> Tensor:
+    """Call a built-in layer that has the kernel and the bias of the original."""
+    x = built_in(x)
+    built_in.set_weights([original.kernel.numpy(), original.bias.numpy()])
+    return x
 
 
 class NoisyDense(keras.layers.Layer):
@@ -60,6 +75,9 @@ class NoisyDense(keras.layers.Layer):
         bias = self.bias + self.bias_sigma * self.bias_noise
         return self.activation(tf.matmul(x, kernel) + bias)
 
+    def exported(self, x: Tensor) -> Tensor:
+        return call_copy(keras.layers.Dense(self._units, self.activation), self, x)
+
     def redraw(self, seed: Tensor, scale: Tensor) -> list[Any]:
         """The operations that set ε to `scale` times the noise of a seed."""
         inputs, units = self.kernel.shape
@@ -86,3 +104,71 @@ class Scalar(keras.layers.Layer):
 
     def call(self, x: Tensor) -> Tensor:
         return tf.broadcast_to(tf.convert_to_tensor(self.number), tf.shape(x)[:1])
+
+
+class Gaussian(keras.layers.Layer):
+    """A mean within the bounds, and a learned width that is the same in every state.
+
+    A mean that strayed past a bound would give the same clipped action for every sample, and so
+    no gradient to come back by.
+    """
+
+    def __init__(self, bounded: np.ndarray, name: str) -> None:
+        super().__init__(name=name)
+        self.bounded = bounded
+
+    def build(self, shape: tuple[int, ...]) -> None:
+        initializer = keras.initializers.Constant(FIRST_LOG_STD)
+        self.log_std = self.add_weight(shape=shape[-1:], initializer=initializer, name="log_std")
+
+    def call(self, mean: Tensor) -> dict[str, Tensor]:
+        # The gradient passes the limits, so that a width that reached one can come back.
+        limited = tf.grad_pass_through(lambda x: tf.clip_by_value(x, *LOG_STD_RANGE))
+        return {
+            "mean": tf.where(self.bounded, tf.tanh(mean), mean),
+            "log_std": tf.zeros_like(mean) + limited(tf.convert_to_tensor(self.log_std)),
+        }
+
+    def exported(self, mean: Tensor) -> dict[str, Tensor]:
+        """An export does not sample, so any tensor will do for the width."""
+        return {"mean": keras.ops.where(self.bounded, keras.ops.tanh(mean), mean), "log_std": mean}
+
+
+class Recurrent(keras.layers.Layer):
+    """An LSTM on a flat batch of time-major steps. Its state is zeroed where an episode starts.
+
+    No gradient flows back into the first `burn_in` steps of a sequence.
+    """
+
+    def __init__(self, units: int, burn_in: int, name: str) -> None:
+        super().__init__(name=name, autocast=False)
+        self._units = units
+        self._burn_in = burn_in
+        self.cell = keras.layers.LSTMCell(units, name="cell")
+
+    def build(self, x_shape: tuple[int, ...]) -> None:
+        with keras.name_scope(self.cell.name):
+            self.cell.build(x_shape)
+
+    def compute_output_shape(self, x_shape: tuple[int, ...]) -> tuple[tuple[int | None, ...], ...]:
+        return (None, self._units), (None, 2 * self._units)
+
+    def call(self, x: Tensor, state: Tensor, restarts: Tensor) -> tuple[Tensor, Tensor]:
+        """From [T * B, F], [B, 2 * units] and [B, T], each step's output and the state after it."""
+        length = restarts.shape[1]
+        inputs = tf.unstack(tf.reshape(x, [length, -1, x.shape[-1]]), length)
+        keeps = tf.unstack(1 - tf.cast(restarts[..., None], tf.float32), length, axis=1)
+        halves, steps = tf.split(state, 2, axis=1), []
+        for t in range(length):
+            if t and t == self._burn_in:
+                halves = [tf.stop_gradient(half) for half in halves]
+            _, halves = self.cell.call(inputs[t], [keeps[t] * half for half in halves])
+            steps.append(halves)
+        outputs, cells = (tf.concat(list(half), axis=0) for half in zip(*steps, strict=True))
+        return outputs, tf.concat([outputs, cells], axis=1)
+
+    def exported(self, x: Tensor, state: Tensor, restarts: Tensor) -> tuple[Tensor, Tensor]:
+        cell = keras.layers.LSTMCell(self._units, name=self.name)
+        output, halves = cell(x, list(keras.ops.split(state, 2, axis=1)))
+        cell.set_weights(self.cell.get_weights())
+        return output, keras.ops.concatenate(list(halves), axis=1)

@@ -9,22 +9,36 @@ from typing import Any
 import numpy as np
 
 from asyncrl.backend.calls import Call, Traced, bind
-from asyncrl.backend.devices import CPU, Seat
-from asyncrl.backend.framework import Tensor, keras, tf
+from asyncrl.backend.devices import CPU, ComputeDevice
+from asyncrl.backend.framework import Model, Tensor, keras, tf
+from asyncrl.backend.resources import placeholder
 from asyncrl.envs.policies import unqualified
-from asyncrl.networks.layers import NoisyDense
+from asyncrl.networks.custom import weight_shapes
 from asyncrl.networks.layout import Layout
-from asyncrl.networks.own import weight_shapes
-from asyncrl.networks.preparation import Standardize
 from asyncrl.rl.moments import mean_and_factor
+from asyncrl.rl.trajectory import Named
 
-Models = dict[str, keras.Model]
+Models = dict[str, Model]
 """One model for each optimizer group."""
+STATE_SUFFIX = "_memory"
+"""Ends the name of each output of a model that is a recurrent state."""
 
 
-def variables_of(model: keras.Model) -> list[Tensor]:
+def variables_of(model: Model) -> list[Tensor]:
     """The model's TensorFlow variables, in the order of its layout."""
     return [variable.value for variable in model.trainable_variables]
+
+
+def memory_widths(model: Model) -> dict[str, int]:
+    return {name: x.shape[-1] for name, x in model.output.items() if name.endswith(STATE_SUFFIX)}
+
+
+def memory_inputs(state: Named, restarts: Tensor = None) -> list[Tensor]:
+    """A model's last inputs. Without `restarts` they are for a single step."""
+    states = [state[name] for name in sorted(state)]
+    if states and restarts is None:
+        restarts = tf.zeros_like(states[0][:, :1], tf.bool)
+    return [restarts, *states] if states else []
 
 
 @contextmanager
@@ -45,12 +59,12 @@ class LocalNetworks:
         self,
         build: Callable[[], Models],
         target_groups: Collection[str] = (),
-        seat: Seat = CPU,
+        device: ComputeDevice = CPU,
         seed: int | None = None,
     ) -> None:
         """The `seed` is for the random operations of traced functions."""
-        self.device = seat.device
-        self.session = tf.compat.v1.Session(graph=tf.Graph(), config=seat.config())
+        self.device = device.device
+        self.session = tf.compat.v1.Session(graph=tf.Graph(), config=device.config())
         self.session.graph.seed = seed
         with self._scope(), in_float32():
             self.online = build()
@@ -118,28 +132,28 @@ class LocalNetworks:
 
     def _bind_loader(self, group: str, target: bool) -> Call:
         with self._scope():
-            flat = tf.compat.v1.placeholder(tf.float32, [self.layouts[group].size])
+            flat = placeholder(tf.float32, [self.layouts[group].size])
             return bind(self.session, [flat], [], self.assignments(group, flat, target))
 
     def _bind_normalizers(self) -> dict[str, tuple[tuple[int, ...], Call]]:
         layers = defaultdict(list)
         for group, model in (*self.online.items(), *self.targets.items()):
-            for layer in (x for x in model.layers if isinstance(x, Standardize)):
+            for layer in (x for x in model.layers if hasattr(x, "normalizer_name")):
                 layers[f"{unqualified(group)[0]}/{layer.normalizer_name}"].append(layer)
         calls = {}
         with self._scope():
             for name, alike in layers.items():
-                inputs = [tf.compat.v1.placeholder(tf.float64) for _ in range(2)]
+                inputs = [placeholder(tf.float64) for _ in range(2)]
                 effects = [effect for layer in alike for effect in layer.assignments(*inputs)]
                 calls[name] = (tuple(alike[0].mean.shape), bind(self.session, inputs, [], effects))
         return calls
 
     def _bind_redraw(self) -> Call | None:
         models = [*self.online.values(), *self.targets.values()]
-        noisy = [layer for m in models for layer in m.layers if isinstance(layer, NoisyDense)]
+        noisy = [layer for m in models for layer in m.layers if hasattr(layer, "redraw")]
         if not noisy:
             return None
         with self._scope():
-            seed, scale = (tf.compat.v1.placeholder(dtype, []) for dtype in (tf.int64, tf.float32))
+            seed, scale = (placeholder(dtype, []) for dtype in (tf.int64, tf.float32))
             draws = [layer.redraw(tf.stack([seed, i]), scale) for i, layer in enumerate(noisy)]
         return bind(self.session, [seed, scale], [], tf.nest.flatten(draws))

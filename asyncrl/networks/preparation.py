@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Discrete
 
 from asyncrl.backend.framework import Tensor, keras, tf
 from asyncrl.envs.parts import Part, centre_and_radius, choices_of
@@ -21,26 +20,18 @@ class Vector(keras.layers.Layer):
         self.scale = scale
 
     def call(self, x: Tensor) -> Tensor:
-        part = self.part
-        if part.box is None:
-            return self._one_hot(x)
-        x = tf.reshape(tf.cast(x, tf.float32), [-1, *(part.shape or [1])])
-        if not self.scale:
-            return x
-        centre, radius = (np.float32(array) for array in centre_and_radius(part.box))
-        return (x - centre) / radius
-
-    def _one_hot(self, x: Tensor) -> Tensor:
-        part = self.part
+        part, ops = self.part, keras.ops
+        if part.box is not None:
+            x = ops.reshape(ops.cast(x, "float32"), (-1, *(part.shape or [1])))
+            centre, radius = (np.float32(array) for array in centre_and_radius(part.box))
+            return (x - centre) / radius if self.scale else x
         starts, sizes = choices_of(part.space)
-        if isinstance(part.space, Discrete):
-            return tf.one_hot(x - int(starts[0]), int(sizes[0]))
-        flat = tf.reshape(x, [-1, *[part.depth] * (part.depth > 1), len(sizes)])
-        values = np.concatenate(
-            [start + np.arange(n) for start, n in zip(starts, sizes, strict=True)]
-        )
-        owners = np.repeat(np.arange(len(sizes)), sizes)
-        return tf.cast(tf.equal(tf.gather(flat, owners, axis=-1), values), tf.float32)
+        flat = ops.reshape(x, (-1, *[part.depth] * (part.depth > 1), len(sizes)))
+        values = np.concatenate([x + np.arange(n) for x, n in zip(starts, sizes, strict=True)])
+        owners = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+        return ops.cast(ops.equal(ops.take(flat, owners, axis=-1), values), "float32")
+
+    exported = call
 
 
 class Standardize(keras.layers.Layer):
@@ -62,10 +53,20 @@ class Standardize(keras.layers.Layer):
         self.factor = self.add_weight(self.shape, "zeros", name="factor", **options)
 
     def call(self, x: Tensor) -> Tensor:
-        x = tf.reshape(tf.cast(x, self.precision), [-1, *self.shape]) - self.mean.value
-        return self.limited(tf.cast(x, tf.float32) * self.factor)
+        return self._compress(self._centre(x, self.mean.value) * self.factor)
 
-    def limited(self, x: Tensor) -> Tensor:
+    def exported(self, x: Tensor) -> Tensor:
+        """The mean is subtracted in two parts, of which the first has the input's precision."""
+        mean = self.mean.numpy()
+        coarse = mean.astype("float64" if x.dtype == "float64" else "float32")
+        centred = self._centre(x, coarse) - np.float32(mean - coarse)
+        return self._compress(centred * self.factor.numpy())
+
+    def _centre(self, x: Tensor, mean: Tensor) -> Tensor:
+        x = keras.ops.reshape(keras.ops.cast(x, mean.dtype.name), (-1, *self.shape))
+        return keras.ops.cast(x - mean, "float32")
+
+    def _compress(self, x: Tensor) -> Tensor:
         inner = keras.ops.clip(x, -MOST_DEVIATIONS, MOST_DEVIATIONS)
         return inner if self.clips else inner + keras.ops.arcsinh(x - inner)
 
@@ -110,10 +111,26 @@ class Image(keras.layers.Layer):
         return bound.reshape(*self.sides, self.channels).astype(np.float32)
 
     def call(self, x: Tensor) -> Tensor:
-        x = tf.reshape(tf.transpose(x, self.order), [-1, *self.sides, self.channels])
+        x = self._channels_last(x)
         if max(self.sides) > self.largest:
             x = tf.image.resize(x, [min(side, self.largest) for side in self.sides], "area")
-        x = tf.cast(x, tf.float32)
+        return self._scale(tf.cast(x, tf.float32))
+
+    def exported(self, x: Tensor) -> Tensor:
+        x = self._channels_last(keras.ops.cast(x, "float32"))
+        for axis, side in enumerate(self.sides, 1):
+            if side > self.largest:  # ONNX has no area resize, but along one axis it is a matrix.
+                shares = tf.image.resize(np.eye(side)[..., None], [side, self.largest], "area")
+                shrink = keras.layers.Dense(self.largest, use_bias=False)
+                x = keras.ops.swapaxes(shrink(keras.ops.swapaxes(x, axis, 3)), axis, 3)
+                shrink.set_weights([shares.numpy()[..., 0]])
+        return self._scale(x)
+
+    def _channels_last(self, x: Tensor) -> Tensor:
+        x = keras.ops.transpose(x, self.order)
+        return keras.ops.reshape(x, (-1, *self.sides, self.channels))
+
+    def _scale(self, x: Tensor) -> Tensor:
         return self.with_motion((x - self.low if np.any(self.low) else x) * (1 / self.range))
 
     def with_motion(self, x: Tensor) -> Tensor:

@@ -1,1 +1,1 @@
-"""Experience replay, in NumPy alone."""
+"""BatchSource replay, in NumPy alone."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from asyncrl.replay.frames import PlainRing, StackRing
 from asyncrl.rl.n_step import n_step_returns
-from asyncrl.rl.trajectory import Named, Trajectory, Transitions, cuts
+from asyncrl.rl.trajectory import Named, Trajectory, Transitions, bootstrap_rows
 
 
 class Storage(ABC):
@@ -55,8 +55,8 @@ class Storage(ABC):
         self.starts[slots] = self._starts_in(trajectory).ravel()
         self._is_last[slots[-self._lane_width :]] = True
 
-        after_cut = trajectory.cut_observations
-        for k, slot in enumerate(slots[cuts(trajectory.truncated).ravel()].tolist()):
+        after_cut = trajectory.bootstrap_observations
+        for k, slot in enumerate(slots[bootstrap_rows(trajectory.truncated).ravel()].tolist()):
             if self._truncated[slot]:
                 self._final_observations[slot] = {key: x[k].copy() for key, x in after_cut.items()}
         for name, ring in self._observations.items():
@@ -218,7 +218,7 @@ class SequenceStorage(Storage):
             terminated=terminated,
             truncated=truncated,
             valid=valid,
-            cut_observations=self._observe(windows[cuts(truncated)], after=True),
+            bootstrap_observations=self._observe(windows[bootstrap_rows(truncated)], after=True),
             start_state={k: x[self._place_of_state(slots)] for k, x in self._states.items()},
             restarts=restarts,
             policy=dict(zip(self._policy_names, policy, strict=True)),

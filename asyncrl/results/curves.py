@@ -1,14 +1,15 @@
 """A group's mean curve, with its confidence band."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from asyncrl.results.confidence import mean_and_margin
 from asyncrl.results.grouping import Group
 from asyncrl.runs.metrics import EVALUATION
 
 MOST_POINTS = 500
+LEVEL = 0.95
 
 
 class Curve(NamedTuple):
@@ -58,3 +59,25 @@ def _thinned(points: np.ndarray, smooth: int) -> tuple[np.ndarray, np.ndarray]:
         return distinct, np.bincount(bins, y) / np.bincount(bins)
     bins = np.unique(np.round((x - x[0]) / (x[-1] - x[0]) * MOST_POINTS), return_inverse=True)[1]
     return np.bincount(bins, x) / np.bincount(bins), np.bincount(bins, y) / np.bincount(bins)
+
+
+def mean_and_margin(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Over the first axis, without NaNs: the mean, half its t-interval's width, and the count.
+
+    The margin of a single value is NaN.
+    """
+    counts = np.isfinite(values).sum(axis=0)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        means = np.nansum(values, axis=0) / counts
+        errors = np.sqrt(np.nansum((values - means) ** 2, axis=0) / (counts - 1) / counts)
+    return means, np.vectorize(_t_quantile, [float])(counts - 1) * errors, counts
+
+
+@cache
+def _t_quantile(freedom: int) -> float:
+    """With t = √n tan θ for n degrees of freedom, the density of θ goes as cos(θ) ** (n - 1)."""
+    if freedom < 1:
+        return np.nan
+    angles = np.linspace(0, np.pi / 2, 20_001)
+    masses = np.cumsum([0, *np.cos((angles[1:] + angles[:-1]) / 2) ** (freedom - 1)])
+    return float(np.sqrt(freedom) * np.tan(np.interp(LEVEL * masses[-1], masses, angles)))

@@ -12,8 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
-from asyncrl.results.confidence import LEVEL
-from asyncrl.results.curves import Curve
+from asyncrl.results.curves import LEVEL, Curve
 
 _TITLES = {
     "step": "steps",

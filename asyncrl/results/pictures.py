@@ -1,15 +1,17 @@
 """From runs to a picture or a table of their curves."""
 
+import csv
 import logging
+import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from asyncrl.errors import InputError, did_you_mean
 from asyncrl.results.curves import Curve, curves_of
 from asyncrl.results.grouping import group_runs
 from asyncrl.results.reading import Log, read_log
-from asyncrl.results.tables import write_curves
 from asyncrl.runs.atomic import replacing
 from asyncrl.runs.directory import CONFIG, CURVE
 
@@ -56,3 +58,23 @@ def draw_scores(runs: list[Path], folder: Path, warn: Callable[[str], None]) -> 
             write(curves, "step", None, folder / CURVE)
     except Exception as error:
         warn(f"cannot draw {folder / CURVE}: {getattr(error, 'strerror', None) or error}")
+
+
+def write_csv(path: Path, rows: Iterable[Sequence[Any]]) -> None:
+    with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
+        csv.writer(file).writerows([_cell(value) for value in row] for row in rows)
+
+
+def write_curves(curves: list[Curve], x: str, path: Path) -> None:
+    rows: list[Sequence[Any]] = [("env", "group", "metric", x, "mean", "low", "high", "runs")]
+    for env, label, metric, xs, mean, margin, runs, _ in curves:
+        columns = (column.tolist() for column in (xs, mean, mean - margin, mean + margin, runs))
+        rows += [(env, label, metric, *point) for point in zip(*columns, strict=True)]
+    write_csv(path, rows)
+
+
+def _cell(value: Any) -> Any:
+    """A spreadsheet would run text that begins as a formula does."""
+    if isinstance(value, float):
+        return f"{value:.12g}" if math.isfinite(value) else ""
+    return f"'{value}" if isinstance(value, str) and value[:1] in tuple("=+-@") else value

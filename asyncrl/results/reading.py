@@ -9,13 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from asyncrl.config import resolve
-from asyncrl.config.files import read_config
-from asyncrl.config.layers import to_layer
+from asyncrl.config.layers import read_layer
 from asyncrl.config.settings import Settings
 from asyncrl.errors import InputError, did_you_mean
-from asyncrl.runs.directory import CONFIG, METRICS
-from asyncrl.runs.metrics import EVALUATION, read_rows
-from asyncrl.runs.provenance import name_of_run
+from asyncrl.runs.directory import CONFIG, METRICS, PROVENANCE
+from asyncrl.runs.metrics import EVALUATION, last_values, read_rows
 from asyncrl.runs.sweep import is_sweep
 
 _DEEPEST = 3
@@ -69,7 +67,8 @@ def read_log(run: Path, x: str, metrics: Collection[str]) -> Log:
     series = {name: np.reshape(values, (-1, 2)) for name, values in points.items()}
     series = {name: xy[np.isfinite(xy).all(axis=1)] for name, xy in series.items()}
     series = {name: xy for name, xy in series.items() if len(xy)}
-    return Log(run, name_of_run(run), _settings_of(run), series, known)
+    title = last_values(run / PROVENANCE).get("name")
+    return Log(run, str(title) if title else None, _settings_of(run), series, known)
 
 
 def _runs_in(folder: Path, depth: int) -> Iterator[Path]:
@@ -81,8 +80,8 @@ def _runs_in(folder: Path, depth: int) -> Iterator[Path]:
 
 
 def _settings_of(run: Path) -> Settings:
-    layer = read_config(run / CONFIG)
+    layer = read_layer(run / CONFIG)
     try:
-        return resolve.check(to_layer(layer))
+        return resolve.check(layer)
     except InputError as error:
         raise InputError(f"{run / CONFIG}: {error}") from None

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from asyncrl.config.grid import SEED, Point, spelt
-from asyncrl.results.confidence import mean_and_margin
+from asyncrl.results.curves import mean_and_margin
 from asyncrl.results.pictures import SCORES
 from asyncrl.runs.directory import METRICS
-from asyncrl.runs.metrics import read_rows
+from asyncrl.runs.metrics import last_values
 
 _COSTS = ("step", "time")
 
@@ -23,7 +23,7 @@ def summarize(folder: Path, points: list[Point], finished: list[str]) -> list[di
         groups[setting].append(point.name)
     rows = []
     for setting, names in groups.items():
-        lasts = [_last_values(folder / name) for name in names if name in finished]
+        lasts = [last_values(folder / name / METRICS) for name in names if name in finished]
         row: dict[str, Any] = {**dict(setting), "finished": len(lasts), "runs": len(names)}
         for metric in (*_COSTS, *SCORES):
             mean, margin, _ = mean_and_margin(np.array([x.get(metric) for x in lasts], float))
@@ -32,10 +32,3 @@ def summarize(folder: Path, points: list[Point], finished: list[str]) -> list[di
                 row[f"{metric}_margin"] = float(margin)
         rows.append(row)
     return rows
-
-
-def _last_values(run: Path) -> dict[str, float]:
-    values: dict[str, float] = {}
-    for row in read_rows(run / METRICS):
-        values |= {k: row[k] for k in (*_COSTS, *SCORES) if isinstance(row.get(k), int | float)}
-    return values

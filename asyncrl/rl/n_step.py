@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asyncrl.rl.trajectory import Trajectory, Transitions, cuts
+from asyncrl.rl.trajectory import Trajectory, Transitions, bootstrap_rows
 
 
 class NStep(NamedTuple):
@@ -33,7 +33,7 @@ def n_step_transitions(trajectory: Trajectory, n: int, gamma: float) -> Transiti
     """One transition for each row, looking as far ahead as the trajectory allows, up to n."""
     length, width = trajectory.rewards.shape
     size = length * width
-    cut = cuts(trajectory.truncated).ravel()
+    cut = bootstrap_rows(trajectory.truncated).ravel()
     rows = np.arange(size)
     windows = np.minimum(rows + width * np.arange(n)[:, None], size - 1)
     result = n_step_returns(
@@ -51,7 +51,7 @@ def n_step_transitions(trajectory: Trajectory, n: int, gamma: float) -> Transiti
         returns=result.returns,
         discounts=result.discounts,
         next_observations={
-            name: np.concatenate([x, trajectory.cut_observations[name]])[following]
+            name: np.concatenate([x, trajectory.bootstrap_observations[name]])[following]
             for name, x in flat.items()
         },
         weights=trajectory.valid.ravel().astype(np.float32),

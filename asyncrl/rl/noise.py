@@ -131,7 +131,7 @@ class OrnsteinUhlenbeck:
         self._drift[rows] = 0
 
 
-class OwnNoise:
+class CustomNoise:
     """The user's class, whose samples are checked before they reach an environment."""
 
     def __init__(

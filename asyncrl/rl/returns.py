@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from asyncrl.backend.framework import Tensor, tf
+from asyncrl.rl.trajectory import Trajectory
 
 
 def _check_same_shape(*tensors: Tensor) -> None:
@@ -11,17 +12,17 @@ def _check_same_shape(*tensors: Tensor) -> None:
         tensor.shape.assert_is_compatible_with(tensors[0].shape)
 
 
-def cuts(truncated: Tensor) -> Tensor:
-    """The rows whose next observation is not in the row below: truncations and the last row."""
+def bootstrap_rows(truncated: Tensor) -> Tensor:
+    """The truncations and the last row, whose next observation is not in the row below."""
     return tf.concat([truncated[:-1], tf.ones_like(truncated[-1:])], axis=0)
 
 
-def next_values(values: Tensor, cut_values: Tensor, truncated: Tensor) -> Tensor:
-    """The value after each step: the next row's, except at a cut, where it is in `cut_values`."""
+def next_values(values: Tensor, bootstrap_values: Tensor, truncated: Tensor) -> Tensor:
+    """The value after each step. It is in the next row, or else in `bootstrap_values`."""
     _check_same_shape(values, truncated)
-    rows = tf.where(cuts(truncated))
+    rows = tf.where(bootstrap_rows(truncated))
     shifted = tf.concat([values[1:], values[-1:]], axis=0)
-    return tf.stop_gradient(tf.tensor_scatter_nd_update(shifted, rows, cut_values))
+    return tf.stop_gradient(tf.tensor_scatter_nd_update(shifted, rows, bootstrap_values))
 
 
 class Outcomes(NamedTuple):
@@ -42,10 +43,16 @@ class Outcomes(NamedTuple):
         return tf.where(self.terminated | self.truncated, 0.0, decays)
 
 
+def outcomes_of(batch: Trajectory, values: Tensor, bootstrap_values: Tensor) -> Outcomes:
+    """From the values of the batch's `observations` and of its `bootstrap_observations`."""
+    following = next_values(values, bootstrap_values, batch.truncated)
+    return Outcomes(following, batch.rewards, batch.terminated, batch.truncated)
+
+
 def n_step_targets(outcomes: Outcomes, gamma: float, n: int) -> Tensor:
     """Up to `n` rewards and the value after them; fewer before an ending or the last row."""
     targets = shortest = outcomes.errors(tf.zeros_like(outcomes.rewards), gamma)
-    stops = outcomes.terminated | cuts(outcomes.truncated)
+    stops = outcomes.terminated | bootstrap_rows(outcomes.truncated)
     for _ in range(n - 1):
         targets = tf.where(stops, shortest, outcomes.rewards + gamma * _a_step_later(targets))
     return targets

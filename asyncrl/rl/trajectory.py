@@ -19,8 +19,8 @@ class Trajectory(NamedTuple):
     truncated: Array
     valid: Array
     """False for a row that is no transition. Such a row only ever follows an ending."""
-    cut_observations: Named
-    """[K, ...]: the observation after each of the K `cuts`, in row-major order."""
+    bootstrap_observations: Named
+    """[K, ...]: the observation after each of the K `bootstrap_rows`, in row-major order."""
     start_state: Named
     """[B, ...]: the policy's recurrent state before the first step."""
     restarts: Array
@@ -81,12 +81,12 @@ class Transitions(NamedTuple):
 def side_by_side(trajectories: list[Trajectory]) -> Trajectory:
     """One trajectory with the columns of all these. It shares no memory with them."""
     steps = _map(trajectories, np.concatenate)
-    # Each one's cuts are in row-major order, so a stable sort by row puts them all in that order.
-    rows = np.concatenate([cuts(x.truncated).nonzero()[0] for x in trajectories])
+    # Each one's observations are in row-major order, and a stable sort by row keeps that.
+    rows = np.concatenate([bootstrap_rows(x.truncated).nonzero()[0] for x in trajectories])
     order = rows.argsort(kind="stable")
     return steps._replace(
-        cut_observations={
-            name: np.concatenate([x.cut_observations[name] for x in trajectories])[order]
+        bootstrap_observations={
+            name: np.concatenate([x.bootstrap_observations[name] for x in trajectories])[order]
             for name in steps.observations
         }
     )
@@ -94,15 +94,15 @@ def side_by_side(trajectories: list[Trajectory]) -> Trajectory:
 
 def columns_of(trajectory: Trajectory, columns: slice) -> Trajectory:
     steps = _map([trajectory], lambda x, axis: (x[0][:, columns] if axis else x[0][columns]).copy())
-    owners = cuts(trajectory.truncated).nonzero()[1]
+    owners = bootstrap_rows(trajectory.truncated).nonzero()[1]
     kept = np.isin(owners, np.arange(len(trajectory.weights))[columns])
-    after_cuts = {name: x[kept] for name, x in trajectory.cut_observations.items()}
-    return steps._replace(cut_observations=after_cuts)
+    bootstrap_outputs = {name: x[kept] for name, x in trajectory.bootstrap_observations.items()}
+    return steps._replace(bootstrap_observations=bootstrap_outputs)
 
 
 def _map(trajectories: list[Trajectory], function: Callable[[list, int], Array]) -> Trajectory:
-    """`function` gets an array of each one, and their axis of columns. The cuts are left out."""
-    fields: dict[str, Any] = {"cut_observations": {}}
+    """`function` gets a field's arrays and their axis of columns, except for the bootstraps."""
+    fields: dict[str, Any] = {"bootstrap_observations": {}}
     for name in set(Trajectory._fields) - fields.keys():
         values = [getattr(trajectory, name) for trajectory in trajectories]
         axis = int(name not in ("start_state", "weights"))
@@ -113,8 +113,8 @@ def _map(trajectories: list[Trajectory], function: Callable[[list, int], Array])
     return Trajectory(**fields)
 
 
-def cuts(truncated: np.ndarray) -> np.ndarray:
-    """The rows whose next observation is not in the row below: truncations and the last row."""
+def bootstrap_rows(truncated: np.ndarray) -> np.ndarray:
+    """The truncations and the last row, whose next observation is not in the row below."""
     mask = truncated.copy()
     mask[-1] = True
     return mask

@@ -112,7 +112,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
         with h5py.File(io.BytesIO(image), "r") as file:
             version, datasets = _version_of(file), _read_datasets(file, len(image))
             checksum = _checksum_of(file) if version > 1 or _CHECKSUM in file.attrs else None
-        if checksum not in (None, _checksum(datasets)):
+        if checksum is not None and checksum != _checksum(datasets):
             raise ValueError("its arrays and settings do not match their checksum")
         metadata = json.loads(bytes(datasets.pop("metadata")))
         return _parse(*migrated(version, metadata, datasets))

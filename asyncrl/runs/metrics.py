@@ -4,7 +4,6 @@ import codecs
 import json
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,42 +27,46 @@ def append_row(path: Path, row: Row) -> None:
 
 
 def read_rows(path: Path) -> Iterator[Row]:
-    """Those that are whole: the run may be writing the last, or have been killed in it."""
+    """Skips a line that is not whole, as when the run is writing it or was killed in it."""
+    return (row for _, row in _read_lines(path) if row)
+
+
+def last_values(path: Path) -> Row:
+    """The latest value of each key that is not null."""
+    return {key: x for row in read_rows(path) for key, x in row.items() if x is not None}
+
+
+def rewind_metrics(path: Path, step: int) -> int:
+    """Move the rows past `step`, and any torn line, to another file, so that steps never fall.
+
+    Returns the furthest step that the run is known to have reached.
+    """
+    kept, moved, furthest = bytearray(), bytearray(), step
+    for line, row in _read_lines(path):
+        is_whole = isinstance(row.get("step"), int | float)
+        (kept if is_whole and row["step"] <= step else moved).extend(line.rstrip(b"\n") + b"\n")
+        furthest = max(furthest, row["step"]) if is_whole else furthest
+    if moved:
+        _append(path.with_suffix(".discarded.jsonl"), bytes(moved))
+    if kept or moved:
+        write_atomically(path, bytes(kept))
+    return int(furthest)
+
+
+def _read_lines(path: Path) -> Iterator[tuple[bytes, Row]]:
+    """Each line and its row, which is empty if the line holds none."""
     try:
         with path.open("rb") as file:
             for line in file:
-                with suppress(ValueError):
+                try:
                     row = from_json(line.removeprefix(codecs.BOM_UTF8))
-                    if isinstance(row, dict):
-                        yield row
+                except ValueError:
+                    row = None
+                yield line, row if isinstance(row, dict) else {}
     except FileNotFoundError:
         return
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
-
-
-def rewind(path: Path, step: int) -> int:
-    """Move the rows past `step`, and any torn line, to a file beside, so that steps never fall.
-
-    Returns the furthest step that the run is known to have reached.
-    """
-    if not path.exists():
-        return step
-    kept: list[bytes] = []
-    moved: list[bytes] = []
-    for line in path.read_bytes().splitlines():
-        (kept if _step_of(line) <= step else moved).append(line + b"\n")
-    if moved:
-        _append(path.with_suffix(".discarded.jsonl"), b"".join(moved))
-    write_atomically(path, b"".join(kept))
-    return int(max([step, *filter(math.isfinite, map(_step_of, moved))]))
-
-
-def _step_of(line: bytes) -> float:
-    try:
-        return float(json.loads(line)["step"])
-    except (ValueError, KeyError, TypeError):
-        return math.inf
 
 
 def _append(path: Path, data: bytes) -> None:

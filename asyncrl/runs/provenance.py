@@ -1,14 +1,13 @@
 """provenance.jsonl: a line for each start of a run, with what it takes to do the same again."""
 
-import json
 import platform
 import shlex
 import socket
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from importlib import metadata
 from pathlib import Path
-from typing import NamedTuple
 
 from asyncrl.config.machine import usable_cores
 from asyncrl.config.secrets import redact_word
@@ -21,15 +20,10 @@ _LIBRARIES = ("tensorflow", "keras", "numpy", "gymnasium", "ale-py")
 _SIMULATORS = ("box2d", "gym", "mujoco", "pettingzoo")
 
 
-class Origin(NamedTuple):
-    """What the user says of a run, and how they started it."""
-
-    command: tuple[str, ...] = ()
-    name: str | None = None
-    note: str | None = None
-
-
-def record_start(run: Path, origin: Origin, settings: Settings, step: int) -> None:
+def record_start(
+    run: Path, settings: Settings, step: int, command: Sequence[str], **labels: str | None
+) -> None:
+    """The `labels` are the name and the note that the user gave the run."""
     own = [*settings.env.imports(), *settings.agent_imports(), *settings.training_imports()]
     packages = [name.partition(":")[0].partition(".")[0] for name in own if ":" in name]
     simulators = () if settings.env.python else _SIMULATORS  # It has its own.
@@ -40,9 +34,8 @@ def record_start(run: Path, origin: Origin, settings: Settings, step: int) -> No
     start = {
         "started": datetime.now().astimezone().isoformat(timespec="seconds"),
         "step": step,
-        "name": origin.name,
-        "note": origin.note,
-        "command": shlex.join(map(redact_word, origin.command)),
+        **labels,
+        "command": shlex.join(map(redact_word, command)),
         "directory": str(Path.cwd()),
         "host": socket.gethostname(),
         "platform": platform.platform(),
@@ -52,13 +45,3 @@ def record_start(run: Path, origin: Origin, settings: Settings, step: int) -> No
         "versions": versions,
     }
     append_row(run / PROVENANCE, start)
-
-
-def name_of_run(run: Path) -> str | None:
-    """The last one that it was given."""
-    name = None
-    with suppress(OSError):
-        for line in (run / PROVENANCE).read_bytes().splitlines():
-            with suppress(ValueError, KeyError, TypeError):
-                name = json.loads(line)["name"] or name
-    return None if name is None else str(name)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from asyncrl.backend.framework import tf
-from asyncrl.rl.distributions import squashed_sample
+from asyncrl.rl.distributions import SquashedGaussian
 from asyncrl.rl.trajectory import Transitions
 from tests.support.in_process import RAW, TOYS, Rig
 
@@ -59,7 +59,9 @@ def test_the_actor_climbs_the_first_critic_on_every_third_batch():
 
 def test_a_squashed_sample_has_the_density_of_its_change_of_variables():
     mean, log_std, noise = (tf.constant([row]) for row in ([0.5, 30], [math.log(2), 0], [0.25, 0]))
-    actions, log_probability = squashed_sample(mean, log_std, noise)
+    actions, log_probability = SquashedGaussian(
+        {"unsquashed_mean": mean, "log_std": log_std}
+    ).reparameterize(noise)
     assert actions.numpy()[0] == pytest.approx([0.761594, 1])
     # N(1; 0.5, 2) = 0.193334 over 1 - tanh² 1 = 0.419974; and 0.398942 over 4 exp(-60).
     expected = math.log(0.193334 / 0.419974) + math.log(0.398942 / 4) + 60

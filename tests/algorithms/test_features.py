@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import asyncrl
-from asyncrl.config.presets import PRESETS
+from asyncrl.config.presets import presets
+from asyncrl.learning.snapshots import restored_state
 from asyncrl.runs.checkpoint import read_checkpoint
-from asyncrl.training.snapshots import restored_state
 from tests.support.acting import OWN
 from tests.support.commands import ROOT
 from tests.support.in_process import Rig, settle
@@ -14,7 +14,10 @@ from tests.support.in_process import Rig, settle
 NETWORK, PARTS = "tests.support.own_networks:joined", "examples.own_parts"
 ACTIONS = {
     "`Discrete` actions, with or without a mask": ["discrete env.kwargs.mask=observation"],
-    "`MultiDiscrete`, `MultiBinary` actions, the same": ["several env.kwargs.mask=info", "flags"],
+    "`MultiDiscrete`, `MultiBinary` actions, with or without a mask": [
+        "several env.kwargs.mask=info",
+        "flags",
+    ],
     "bounded `Box` actions": ["bounded"],
     "unbounded `Box` actions": ["unbounded"],
 }
@@ -22,11 +25,11 @@ FEATURES = {
     "nested observations, images, frame stacks": "env.kwargs.image=true env.frame_stack=2",
     "several agents": f"env={OWN}:Crowd",
     "`--lstm`": "network.lstm=true network.lstm_units=3",
-    "your network": f"network={NETWORK}",
-    "your critic's network": f"network.critic={NETWORK}",
-    "your optimizer": f"optimizer={PARTS}:lion",
-    "your replay": f"replay={PARTS}:FavourRecent",
-    "your noise": f"algo.noise={PARTS}:Steady",
+    "a custom network": f"network={NETWORK}",
+    "a custom network for the critic": f"network.critic={NETWORK}",
+    "a custom optimizer": f"optimizer={PARTS}:lion",
+    "a custom replay": f"replay={PARTS}:FavourRecent",
+    "a custom noise": f"algo.noise={PARTS}:Steady",
 }
 
 
@@ -35,7 +38,7 @@ def documented():
     section = (ROOT / "docs/algorithms.md").read_text().split("## What works with what")[1]
     lines = [line for line in section.split("\n## ")[0].splitlines() if line.startswith("| ")]
     (_, *names), *rows = ([cell.strip() for cell in x.split("|")[1:-1]] for x in lines)
-    assert (set(names), [row[0] for row in rows]) == (set(PRESETS), [*ACTIONS, *FEATURES])
+    assert (set(names), [row[0] for row in rows]) == (set(presets()), [*ACTIONS, *FEATURES])
     return {name: [row[0] for row in rows if row[i] == "yes"] for i, name in enumerate(names, 1)}
 
 
@@ -61,7 +64,7 @@ def test_it_trains_resumes_and_plays(tmp_path, algo, actions):
     before = rig.store.snapshot()
     rig.train()
     path = rig.save(tmp_path / "model.h5")
-    restored = restored_state(read_checkpoint(path), rig.lineup, rig.networks)
+    restored = restored_state(read_checkpoint(path), rig.policies, rig.networks)
     for name, group in rig.store.snapshot().groups.items():
         assert (group.vectors["weights"] != before.groups[name].vectors["weights"]).any()
         np.testing.assert_equal(restored.groups[name].vectors, group.vectors)

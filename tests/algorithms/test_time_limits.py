@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from asyncrl.config.presets import PRESETS
+from asyncrl.config.presets import presets
 from tests.support.in_process import TOYS, Rig
 
 ONE_UPDATE = (
@@ -36,13 +36,13 @@ ENDINGS = [
 RUNS = [
     (case, topology, *ending)
     for case in CASES
-    for topology in PRESETS[case.split()[0]].topologies
+    for topology in presets()[case.split()[0]].topologies
     for ending in (ENDINGS if case == "a3c" else ENDINGS[::3])
 ]
 
 
 def test_no_algorithm_is_left_out():
-    assert PRESETS.keys() <= CASES.keys()
+    assert presets().keys() <= CASES.keys()
 
 
 @pytest.mark.parametrize(("case", "topology", "ending", "target"), RUNS)
@@ -50,7 +50,7 @@ def test_the_bootstrap_is_from_the_final_observation(case, topology, ending, tar
     """The value is 100 at the reset and 5 at the end, so a target of 91 would mix episodes."""
     settings, weights = CASES[case]
     name = case.split()[0]
-    env = "Counter" if "discrete" in PRESETS[name].actions else "SmoothCounter"
+    env = "Counter" if "discrete" in presets()[name].actions else "SmoothCounter"
     rig = Rig(f"env={TOYS}:{env} {ONE_UPDATE} {ending} algo={case} {settings} topology={topology}")
     rig.set_weights(weights)
     statistics = rig.statistics()

@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 
-from asyncrl.config.presets import PRESETS
+from asyncrl.config.presets import presets
 from asyncrl.envs.factory import make_batch
-from asyncrl.training.explorer import Explorer
-from asyncrl.training.learning import Learner
-from asyncrl.training.local_optimizer import LocalOptimizer
+from asyncrl.learning.actor import Actor
+from asyncrl.learning.batches import make_batch_sources
+from asyncrl.learning.learner import Learner
+from asyncrl.learning.optimizers import LocalOptimizer
 from tests.support.in_process import Rig
 
 UNITS = "tests.support.unit_envs"
@@ -21,20 +22,20 @@ OTHER_UNITS = (
 
 def change_of_weights(algo, units):
     """After twelve rollouts. The loop is here because a central learner races with its actor."""
-    preset = PRESETS[algo]
+    preset = presets()[algo]
     base = "Pendulum" if "continuous" in preset.actions else "CartPole"
     own = "algo.batch_size=128 algo.epochs=2" if algo == "ppo" else ""
     own = REPLAY if preset.replays[0] != "none" else own
     rig = Rig(f"env={UNITS}:converted env.kwargs.name={base}-v1 algo={algo} {SMALL} {own} {units}")
-    kit, optimizer = rig.kit(), LocalOptimizer(rig.lineup, rig.networks)
+    replica, optimizer = rig.replica(), LocalOptimizer(rig.policies, rig.networks)
     first = rig.store.snapshot().groups
     for group, state in first.items():
         optimizer.load(group, state)
-    explorer = Explorer(0, kit, make_batch(rig.settings.env, 4))
-    learner = Learner(kit, kit.new_experience(), optimizer.apply)
+    actor = Actor(0, replica, make_batch(rig.settings.env, 4), np.random.default_rng(0))
+    learner = Learner(replica, make_batch_sources(replica, 1), optimizer.apply)
     for number in range(12):
-        rollouts, _ = explorer.unroll(64 * number, 0, 0.0)
-        kit.normalizers.exchange_if_due(rig.store, rollouts)
+        rollouts, _ = actor.unroll(64 * number, 0, 0.0)
+        replica.normalizers.exchange_if_due(rig.store, rollouts)
         list(learner.updates(rollouts, 0.0))
     return np.concatenate(
         [optimizer.read(group)["weights"] - x.vectors["weights"] for group, x in first.items()]
@@ -46,7 +47,7 @@ def mismatch(algo, plain, other):
     return np.linalg.norm(one - two) / np.linalg.norm(one)
 
 
-@pytest.mark.parametrize(("algo", "rewards"), list(zip(PRESETS, [1000, 0.001] * 5, strict=False)))
+@pytest.mark.parametrize(("algo", "rewards"), list(zip(presets(), [1000, 0.001] * 5, strict=False)))
 def test_units_do_not_matter(algo, rewards):
     constants = "env.kwargs.constants="
     other = f"{OTHER_UNITS}{rewards} {constants}[1700000000,-0.1]"

@@ -2,7 +2,7 @@ import pytest
 
 from asyncrl.config import resolve
 from asyncrl.config.layers import merge, parse_assignment, to_layer
-from asyncrl.config.presets import PRESETS
+from asyncrl.config.presets import presets
 from asyncrl.errors import InputError
 
 VECTOR = ["vector", "discrete"]
@@ -71,9 +71,9 @@ def test_environments_are_spread_over_the_workers():
     assert [settings(f"workers={n}").envs_per_worker for n in (1, 8, 100)] == [16, 8, 4]
 
 
-@pytest.mark.parametrize("algo", PRESETS)
+@pytest.mark.parametrize("algo", presets())
 def test_complete_settings_resolve_to_themselves(algo):
-    traits = ["vector", PRESETS[algo].actions[0]]
+    traits = ["vector", presets()[algo].actions[0]]
     first = settings(f"algo={algo} max_time=1m", traits)
     assert resolve.resolve(first.model_dump(), traits) == first
 

@@ -18,7 +18,7 @@ def refusal(cluster):
         print(error, flush=True)
 
 bare = tf.distribute.Server({"ps": ["localhost:2222"]})
-with local_cluster(1, 1) as cluster:
+with local_cluster({"ps": 1, "worker": 1}) as cluster:
     confine, early = confinement.confine, []
     def after_a_visit(port, path):
         early.append(socket.create_connection(("127.0.0.1", port), 60))

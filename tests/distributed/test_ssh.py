@@ -35,7 +35,7 @@ def test_a_line_that_a_cut_has_torn_is_only_a_disconnection(tmp_path, monkeypatc
     fake.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
     with closing(ssh.Login(ssh.Host("a", 1), [])) as login, pytest.raises(ssh.Disconnected):
-        login.await_agent()
+        login.await_greeting()
 
 
 def test_the_users_paths_stay_text_in_the_remote_command(tmp_path, monkeypatch):

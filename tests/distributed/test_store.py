@@ -5,8 +5,10 @@ import pytest
 
 from asyncrl.backend.framework import tf
 from asyncrl.config.settings import OptimizerSettings
-from asyncrl.distributed import remote
-from asyncrl.distributed.state import VECTORS, GroupState, SharedState
+from asyncrl.distributed import rpc
+from asyncrl.distributed.messages import Report
+from asyncrl.distributed.rpc import Unreachable
+from asyncrl.learning.state import VECTORS, GroupState, SharedState
 from tests.support.in_process import local_store
 
 
@@ -86,7 +88,7 @@ def test_a_learner_publishes_the_vectors_that_it_names_and_every_count(shards):
     assert (weights.tolist(), version, status[:2]) == ([1, 2, 3, 4], (5,) * shards, (11, 1))
     assert not store.snapshot().groups["b"].vectors["weights"].any()
     store.discard()
-    with pytest.raises(remote.Unreachable):
+    with pytest.raises(Unreachable):
         store.publish(new, 7)
 
 
@@ -94,9 +96,9 @@ def test_an_empty_store_gives_no_snapshot_and_takes_no_push():
     store = single()
     store.discard()
     assert not store.is_ready()
-    with pytest.raises(remote.Unreachable):
+    with pytest.raises(Unreachable):
         store.snapshot()
-    with pytest.raises(remote.Unreachable):
+    with pytest.raises(Unreachable):
         store.push("main", np.float32([1]), [0], 0.1, 1, 0)
 
 
@@ -120,7 +122,7 @@ def test_groups_have_their_own_state_and_share_the_counters():
     assert (store.pull("actor")[0], store.pull("critic", "target")[0]) == (1, 7)
     assert store.sync_targets().target_step == 2**40 + 1
     assert store.pull("critic", "target")[0] == weights
-    store.announce(9.0, stop=True)
+    store.heartbeat(9.0, stop=True)
     assert store.count(1, 1)[:2] + store.count(0, 0)[4:6] == (2**40 + 2, 6, 9.0, True)
 
 
@@ -142,13 +144,14 @@ def test_no_moments_are_lost_between_threads():
 
 def test_reports_are_taken_once_in_order_and_without_waiting():
     store = single()
-    store.report({"n": 1})
-    store.report({"n": "ü"})
-    assert (store.take_reports(), store.take_reports()) == ([{"n": 1}, {"n": "ü"}], [])
+    store.report(Report("worker:0", 0.5))
+    store.report(Report("ü"))
+    assert [report[:2] for report in store.take_reports()] == [("worker:0", 0.5), ("ü", None)]
+    assert store.take_reports() == []
 
 
 def test_only_a_request_that_was_refused_before_it_ran_is_sent_again(monkeypatch):
-    store, bind, refusals = single(), remote.bind, []
+    store, bind, refusals = single(), rpc.bind, []
 
     def bind_with_refusals(*graph):
         call = bind(*graph)
@@ -161,10 +164,10 @@ def test_only_a_request_that_was_refused_before_it_ran_is_sent_again(monkeypatch
 
         return refusing
 
-    monkeypatch.setattr(remote, "bind", bind_with_refusals)
+    monkeypatch.setattr(rpc, "bind", bind_with_refusals)
     refusals += ["RunGraph (Worker)", "RunCallable (Master)"]
     assert store.count(7, 1)[:2] == (7, 1)
     for refused in (["RecvTensor (GrpcWorker)"], ["RunGraph (Worker)"] * 5):
         refusals += refused
-        with pytest.raises(remote.Unreachable, match="received twice"):
+        with pytest.raises(Unreachable, match="received twice"):
             store.count(7, 1)

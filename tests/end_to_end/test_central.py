@@ -3,7 +3,7 @@
 import signal
 
 from asyncrl.runs.checkpoint import read_checkpoint
-from tests.support.clusters import Tasks, says, trains_on
+from tests.support.clusters import TRAINING, UNHURRIED, Tasks, says, trains_on
 from tests.support.commands import losses
 
 
@@ -17,7 +17,7 @@ def test_a_run_outlives_an_actor_the_learner_and_the_parameter_server_and_resume
     run = shell.start(
         "asyncrl-train --env Pendulum --algo td3 --workers 2 --ps-tasks 2 --steps 1G --out run "
         "--replay prioritized --set replay.actor_priorities=true --set algo.ladder=10 "
-        "--set replay.warmup=500 --save-every 2s"
+        f"--set replay.warmup=500 --set replay.ratio=4 --save-every 2s {UNHURRIED}"
     )
     learns_on(run, shell, workers=2)
     for name, task in (("asyncrl-w1", "worker:1"), ("asyncrl-l0", "learner:0")):
@@ -44,7 +44,7 @@ def test_actors_on_other_hosts_wait_for_a_learner_that_is_cut_off(shell, lab):
     spec = {"chief": ["a:2221"], "ps": ["a:2222"], "learner": ["b:2222"], "worker": ["c:2222"]}
     tasks = Tasks(shell, spec, lab)
     server, actor = tasks.start("ps:0"), tasks.start("worker:0")
-    master = tasks.start("chief:0", "--env CartPole --algo ppo --steps 1G --out run")
+    master = tasks.start("chief:0", f"{TRAINING} --algo ppo --set algo.batch_size=256")
     for task in (master, actor):
         says(task, "Waiting for learner:0 at b:2222")
     learner = tasks.start("learner:0")

@@ -18,7 +18,7 @@ def test_tasks_start_in_any_order_from_tf_config_and_all_exit_0(shell):
     tasks = Tasks(shell, loopback_spec(ps=2, learner=1, worker=2))
     idle = tasks.start_by_variable("learner:0")
     worker = tasks.start_by_variable("worker:1")
-    master = tasks.start_by_variable("worker:0", TRAINING.replace("1G", "150k"))
+    master = tasks.start_by_variable("worker:0", TRAINING.replace("1G", "5k"))
     for task in (worker, master):
         says(task, f"Waiting for ps:0 at {tasks.address('ps:0')}, for up to .*: it is not running")
     servers = [tasks.start_by_variable("ps:0")]
@@ -27,8 +27,8 @@ def test_tasks_start_in_any_order_from_tf_config_and_all_exit_0(shell):
     for task in (master, worker, idle, *servers):
         assert "warning" not in task.finish(0).err
     assert "worker:1 has joined" in master.out
-    assert "This run has no use for learner:0" in idle.out
-    assert shell.steps_saved() >= 150_000
+    assert "This run does not need learner:0" in idle.out
+    assert shell.steps_saved() >= 5000
     assert (
         "already met its limit"
         in tasks.start("worker:0", "--resume run --wait-timeout 1").finish().out

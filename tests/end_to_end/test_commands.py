@@ -103,7 +103,7 @@ def test_a_terminal_gets_a_live_bar(shell):
 def test_a_signal_ends_a_command_even_if_its_exception_is_lost(shell, number, reaction):
     script = f"""
 import os, time
-from asyncrl.cli.commands import run_command
+from asyncrl.processes.main import run_command
 def command():
     try:
         os.kill(os.getpid(), {int(number)})

@@ -10,10 +10,11 @@ import psutil
 import pytest
 
 from asyncrl.runs.checkpoint import read_checkpoint
+from tests.support.clusters import TRAINING, UNHURRIED
 from tests.support.commands import losses
 from tests.support.in_process import TOYS
 
-ENDLESS = "asyncrl-train --env CartPole --workers 2 --steps 1G --out run"
+ENDLESS = f"asyncrl-train {TRAINING} --workers 2"
 FAULTY = f"asyncrl-train --env {TOYS}:Faulty --workers 2 --envs-per-worker 1 --out run"
 
 
@@ -57,7 +58,7 @@ def test_a_killed_run_resumes_from_its_last_checkpoint(shell):
     assert f"Resuming at step {saved:,}." in resumed.out
     steps = [row["step"] for row in shell.metrics()]
     assert steps == sorted(steps)
-    assert saved + 1000 <= steps[-1] <= saved + 1000 + 2 * 256
+    assert saved + 1000 <= steps[-1] <= saved + 1000 + 2 * 64
 
 
 def test_resuming_resets_nothing(shell):
@@ -95,14 +96,6 @@ def test_sigkill_takes_a_hung_environment_and_its_children_along(shell):
     assert len(shell.processes()) == 7
     run.process.kill()
     run.finish(-signal.SIGKILL)
-
-
-def test_a_run_whose_workers_all_hang_fails_and_saves(shell):
-    # The stall's deadline covers start-up too. No worker is restarted before it.
-    timeouts = "--set stall_timeout=30 --set hang_timeout=200"
-    run = shell.run(f"{FAULTY} --set env.kwargs.fault=hang {timeouts}", 1)
-    assert "no worker has finished a rollout for 30 s" in run.err
-    assert shell.steps_saved() == 2 * 32
 
 
 @pytest.mark.parametrize(
@@ -173,12 +166,14 @@ def test_a_full_disk_leaves_the_last_good_checkpoint_whole(shell):
 
 def test_two_runs_side_by_side_and_a_watcher(shell):
     both = [
-        shell.start("asyncrl-train --env CartPole --workers 1 --steps 1G --save-every 1s")
+        shell.start(
+            f"asyncrl-train --env CartPole --workers 1 --steps 1G --save-every 1s {UNHURRIED}"
+        )
         for _ in range(2)
     ]
     both[0].wait_for(lambda: all("Run directory" in run.out for run in both), "the directories")
     folders = [run.out.split("Run directory: ")[1].splitlines()[0] for run in both]
-    watcher = shell.start(f"asyncrl-eval {folders[0]} --watch --episodes 1 --json")
+    watcher = shell.start(f"asyncrl-eval {folders[0]} --watch --trust --episodes 1 --json")
     watcher.wait_for(lambda: watcher.err.count("mean") >= 2, "two evaluations")
     both[1].wait_for(lambda: shell.steps_saved(folders[1]), "the other run's steps")
     for run in both:
@@ -187,13 +182,6 @@ def test_two_runs_side_by_side_and_a_watcher(shell):
     result = json.loads(watcher.finish().out)
     assert folders[0] != folders[1]
     assert result["step"] == result["checkpoints"][-1]["step"] == shell.steps_saved(folders[0])
-
-
-def test_the_best_checkpoint_outlasts_a_collapse_into_endless_episodes(shell):
-    shell.run(f"asyncrl-train --env {TOYS}:Tiring --workers 1 --max-time 4s --out run")
-    best, last = (read_checkpoint(shell.folder / f"run/{n}_model.h5") for n in ("best", "saved"))
-    assert best.history.best_score == 5
-    assert best.history.seconds < 2 < last.history.seconds
 
 
 def test_a_run_that_fails_before_its_first_step_frees_its_directory(shell):

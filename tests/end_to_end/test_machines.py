@@ -1,4 +1,4 @@
-"""A user's cluster on test hosts, with real names, interfaces and cuts."""
+"""A user's cluster on test hosts, with real names, interfaces and network failures."""
 
 import signal
 

@@ -49,7 +49,7 @@ def test_an_interrupted_sweep_goes_on_where_it_stopped(shell):
     run.wait_for(lambda: shell.steps_logged("sweep/steps=1G"), "the second run")
     assert "in use" in shell.run("asyncrl-train --resume sweep", 2).err
     run.process.send_signal(signal.SIGINT)
-    assert "Go on with it: asyncrl-train --resume sweep" in run.finish(130).out
+    assert "Resume it: asyncrl-train --resume sweep" in run.finish(130).out
     saved, done = shell.steps_saved("sweep/steps=1G"), shell.metrics("sweep/steps=1")
     assert "kwargs.reward is 2, not 3" in shell.run(command[:-1] + "3", 2).err
     assert "resumes as it is" in shell.run("asyncrl-train --resume sweep --steps 5", 2).err
@@ -138,7 +138,7 @@ def test_a_resume_makes_up_for_a_last_evaluation_that_a_signal_cut_short(shell):
     )
     run.wait_for((shell.folder / "failed").exists, "the evaluation to hang")
     run.process.terminate()
-    assert "Go on with it" in run.finish(143).out and "There is no display" in run.out
+    assert "Resume it" in run.finish(143).out and "There is no display, so videos" in run.out
     assert "The last evaluation scored 10" in shell.run("asyncrl-train --resume run").out
     assert shell.metrics()[-1]["eval/step"] == shell.steps_saved() == 256
     assert [path.name for path in (shell.folder / "run/videos").iterdir()] == [

@@ -25,8 +25,8 @@ def test_three_hosts_learn_cartpole_with_no_open_port(shell, lab):
     paths = [x for x in socket_files(shell.processes()) if "asyncrl-" in x]
     paths += [str(x) for path in paths for x in Path(path).parent.glob("ps-*") if x.is_symlink()]
     paths = sorted({str(Path(path).resolve()) for path in paths})
-    # Two servers and their ends on two hosts, four workers, and the ends here of three of them.
-    assert len(servers_reached(shell, paths)) == 2 + 4 + 4 + 3
+    # Two servers, their tunnels' ends on two hosts, and four workers.
+    assert len(servers_reached(shell, paths)) == 2 + 4 + 4
     assert servers_reached(shell, paths, NOBODY) == []
     assert run.finish().err == ""
     assert "Stopped by stop_at_return" in run.out
@@ -77,7 +77,7 @@ def test_every_unfit_host_is_named_before_anything_starts(shell, lab):
     expected = [
         "host a: its sshd refuses to forward a socket",
         "host b: no module 'my_envs'",
-        "host c: it has asyncrl 0.0.1, and this machine has",
+        "host c: it has asyncrl 0.0.1, but this machine has",
         "host d: its sshd opens tunnels to other users",
         "host nobody@b: ",
     ]

@@ -5,7 +5,8 @@ import shutil
 import pytest
 
 import asyncrl
-from asyncrl.runs.checkpoint import FORMAT_VERSION, read_checkpoint
+from asyncrl.runs.checkpoint import read_checkpoint
+from asyncrl.version import FORMAT_VERSION
 from tests.support.commands import ROOT
 
 FIXTURES = ROOT / "tests/fixtures"

@@ -32,13 +32,13 @@ def test_the_oldest_interface_seeds_steps_and_draws(cut, wrappers):
     assert envs.render().max() == 7
 
 
-@pytest.mark.parametrize(("limit", "cuts"), [(None, [0, 1, 0]), (3, [0, 0, 1])])
-def test_an_old_environment_in_gyms_registry_is_seeded_and_cut_off(limit, cuts):
+@pytest.mark.parametrize(("limit", "bootstrap_rows"), [(None, [0, 1, 0]), (3, [0, 0, 1])])
+def test_an_old_environment_in_gyms_registry_is_seeded_and_cut_off(limit, bootstrap_rows):
     name = "gym:tests.support.gym_envs:Dice-v0"
     envs = started(name, max_episode_steps=limit, wrappers=[f"{OWN}:Bonus"])
     firsts = [envs.reset([seed])[SOLE]["observation"].item() for seed in (1, 2, 1)]
     assert firsts[0] == firsts[2] != firsts[1]
-    assert [Sole(envs).step([0]).truncated[0] for _ in cuts] == cuts
+    assert [Sole(envs).step([0]).truncated[0] for _ in bootstrap_rows] == bootstrap_rows
     assert envs.step_limit == (limit or 2)
 
 

@@ -51,7 +51,7 @@ class Board(Gauge):
 def test_every_cell_of_a_large_grid_counts(normalize, monkeypatch):
     monkeypatch.setattr(f"{UNITS}.Board", Board, raising=False)
     rig = Rig(f"env={UNITS}:Board network.hidden=[] env.normalize_observations={normalize}")
-    moments = rig.lineup.normalizers.split(np.resize([9.0, 0, 1], rig.lineup.normalizers.size))
+    moments = rig.policies.normalizers.split(np.resize([9.0, 0, 1], rig.policies.normalizers.size))
     rig.networks.set_normalizers(moments)
     boards = np.zeros((100, 99, 99, 1), np.float32)
     boards[np.arange(99), np.arange(99), np.arange(99)] = 1

@@ -6,11 +6,10 @@ import pytest
 import asyncrl
 from asyncrl.envs.factory import make_batch
 from asyncrl.errors import InputError, RunError
+from asyncrl.learning.actor import Actor
+from asyncrl.master.metrics import LearningMetrics, Scores
 from asyncrl.rl.exploration import Behaviour
 from asyncrl.runs.checkpoint import History
-from asyncrl.training.explorer import Explorer
-from asyncrl.training.gauges import Gauges
-from asyncrl.training.scoreboard import Scoreboard
 from tests.support.acting import OWN, make_actor, started
 from tests.support.in_process import Rig, settle
 
@@ -22,7 +21,7 @@ def test_each_agent_has_steps_and_an_ending_of_its_own():
     assert steps.valid.T.tolist() == [[1, 0, 0, 0, 1], [1, 1, 1, 0, 1], [0, 0, 1, 1, 0]]
     assert np.argwhere(steps.terminated).tolist() == [[0, 0], [3, 2], [4, 0]]
     assert np.argwhere(steps.truncated).tolist() == [[2, 1]]
-    assert steps.cut_observations["observation"][0] == 15
+    assert steps.bootstrap_observations["observation"][0] == 15
     assert steps.observations["observation"][2:4, 2, 0].tolist() == [100, 5]
     assert [episode[:2] for episode in episodes] == [(1, 1), (30, 3), (200, 2), (1, 1)]
 
@@ -31,7 +30,7 @@ def test_a_step_limit_cuts_off_all_who_have_acted():
     actor = make_actor(f"{RELAY} env.max_episode_steps=2", 1, 3)
     steps, _ = actor.unroll(Behaviour("softmax"))
     assert np.argwhere(steps.truncated).tolist() == [[1, 1]]
-    assert steps.cut_observations["observation"][0] == 10
+    assert steps.bootstrap_observations["observation"][0] == 10
     assert not steps.valid[:, 2].any()
 
 
@@ -69,10 +68,10 @@ def test_each_policy_learns_its_own_values_and_has_its_own_score(tmp_path):
         "env.reward_scale=1 algo.gamma=0 steps=6"
     )
     rig.set_weights({})
-    board, gauges, reports = Scoreboard(History()), Gauges(), rig.train()
+    board, learning, reports = Scores(History()), LearningMetrics(), rig.train()
     board.add(reports)
-    gauges.add(reports)
-    figures = board.figures() | gauges.take_figures()
+    learning.add(reports)
+    figures = board.row() | learning.take_row()
     scores = {"early_0": 1, "early_1": 30, "late_0": 200}
     assert {name: figures[f"{name}/return_mean"] for name in scores} == scores
     assert [figures[f"{name}/value_loss"] for name in scores] == [1, 100, 10_000]
@@ -108,6 +107,8 @@ def test_the_evaluator_resets_once_for_each_episode(tmp_path, name):
 def test_policies_that_differ_in_their_kind_of_action_each_explore():
     rig = Rig(f"env={OWN}:Mixed env.policies=each network.hidden=[] steps=200")
     rig.set_weights({})
-    rollouts, _ = Explorer(0, rig.kit(), make_batch(rig.settings.env, 2)).unroll(0, 0, 0)
+    rollouts, _ = Actor(
+        0, rig.replica(), make_batch(rig.settings.env, 2), np.random.default_rng(0)
+    ).unroll(0, 0, 0)
     assert all(rollout.trajectory.actions.std() > 0.3 for rollout in rollouts)
     assert {"early_0/entropy", "late_0/entropy"} <= rig.statistics().keys()

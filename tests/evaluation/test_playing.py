@@ -60,7 +60,7 @@ def test_an_episode_that_has_to_be_stopped_says_so(saved, monkeypatch):
     for limit in (4, 5):
         result = asyncrl.evaluate(path, episodes=2, trust=True, max_episode_steps=limit)
         assert (result.lengths, result.unfinished) == ([limit] * 2, [limit < 5] * 2)
-    monkeypatch.setattr("asyncrl.evaluation.rollouts.ENDLESS_STEPS", 9)
+    monkeypatch.setattr("asyncrl.evaluation.episodes.ENDLESS_STEPS", 9)
     path = saved(f"env={TOYS}:Counter env.kwargs.terminate=false")
     with pytest.warns(UserWarning, match=r"1 of 1 episode\(s\) had not ended after 9 steps"):
         assert asyncrl.evaluate(path, trust=True).unfinished == [True]

@@ -7,6 +7,7 @@ import asyncrl
 from asyncrl.envs.policies import SOLE
 from asyncrl.envs.portable.simulation import MASK
 from asyncrl.exporting.standalone import input_names, input_types
+from asyncrl.networks.preparation import Vector
 from asyncrl.runs.checkpoint import write_checkpoint
 from tests.support.acting import OWN, TOYS
 from tests.support.commands import ROOT
@@ -126,7 +127,7 @@ def test_the_note_tells_what_stays_outside(tmp_path):
 
 def test_a_policy_that_differs_from_its_agent_is_not_written(tmp_path, monkeypatch):
     save(f"env={TOYS}:Homing {SCALED}", tmp_path / "model.h5")
-    monkeypatch.setattr("asyncrl.exporting.plain.centre_and_radius", lambda box: (0, 0.01))
+    monkeypatch.setattr(Vector, "exported", lambda layer, x: 100 * layer.call(x))
     with pytest.raises(asyncrl.RunError, match="differs from the agent"):
         asyncrl.export(tmp_path / "model.h5", out=tmp_path / "x.keras")
     assert [path.name for path in tmp_path.iterdir()] == ["model.h5"]

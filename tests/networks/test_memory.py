@@ -8,8 +8,8 @@ import pytest
 import asyncrl
 from asyncrl.backend.framework import tf
 from asyncrl.envs.policies import SOLE
-from asyncrl.networks.memory import Recurrent
-from asyncrl.training.explorer import Explorer
+from asyncrl.learning.actor import Actor
+from asyncrl.networks.layers import Recurrent
 from tests.support.acting import OWN, started
 from tests.support.in_process import Rig
 
@@ -31,8 +31,8 @@ def test_no_gradient_passes_a_restart_or_the_burn_in(burn_in, restarts, reached)
 def test_a_learner_sees_a_rollout_as_it_was_acted_though_episodes_end_apart():
     rig = Rig(f"{CUE} algo=impala algo.rollout_length=5")
     rig.networks.load("main", np.random.default_rng(0).normal(0, 0.3, rig.layout.size).astype("f"))
-    explorer = Explorer(0, rig.kit(), started(f"{OWN}:Cue", 6))
-    first, second = (copy.deepcopy(explorer.unroll(0, 0, 0)[0][0].trajectory) for _ in range(2))
+    actor = Actor(0, rig.replica(), started(f"{OWN}:Cue", 6), np.random.default_rng(0))
+    first, second = (copy.deepcopy(actor.unroll(0, 0, 0)[0][0].trajectory) for _ in range(2))
     assert second.restarts[1:].tolist() == second.terminated[:-1].tolist()
     assert 0 < second.restarts[0].sum() < 6
 

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
-from asyncrl.algorithms.lineup import make_algorithm
+from asyncrl.algorithms.policy_set import make_algorithm
 from asyncrl.backend.framework import keras
 from asyncrl.config import resolve
 from asyncrl.envs.intake import Intake
 from asyncrl.envs.parts import Part
 from asyncrl.envs.spaces import Spaces
 from asyncrl.errors import InputError
-from asyncrl.networks.blocks import BlockConvolution
+from asyncrl.networks.convolutions import BlockConvolution
 from asyncrl.networks.layout import Layout
 from asyncrl.networks.local import LocalNetworks
 from asyncrl.networks.preparation import Image, Vector

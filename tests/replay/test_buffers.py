@@ -3,9 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asyncrl.replay.buffers import PrioritizedReplay, UniformReplay
+from asyncrl.replay.buffers import PrioritizedReplay, SumTree, UniformReplay
 from asyncrl.replay.storage import TransitionStorage
-from asyncrl.replay.sum_tree import SumTree
 from tests.support.trajectories import column, trajectory
 
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from asyncrl.envs.policies import SOLE
+from asyncrl.learning.batches import make_batch_source
 from asyncrl.replay.storage import SequenceStorage, TransitionStorage
 from asyncrl.rl.exploration import Behaviour
-from asyncrl.training.experience import make_experience
 from tests.support.acting import OWN, make_actor
 from tests.support.in_process import Rig
 from tests.support.trajectories import column, rollout, trajectory
@@ -125,7 +125,7 @@ def test_a_sequence_keeps_its_first_state_and_waits_for_the_steps_of_its_burn_in
             read = storage.read(slot[None], np.ones(1))
             start = -read.start_state["memory"].item()
             assert read.observations["observation"].ravel().tolist() == [*start + np.arange(5)]
-            assert read.cut_observations["observation"].tolist() == [start + 5]
+            assert read.bootstrap_observations["observation"].tolist() == [start + 5]
             offered[-1].append(start)
     assert list(map(sorted, offered)) == [[], [0], [0, 3], [3, 6], [], [12]]
 
@@ -137,7 +137,7 @@ def test_an_atari_transition_takes_under_eight_kilobytes(algo):
     steps = trajectory(stacks, stacks, np.zeros((2, 4)))
     steps = steps._replace(policy={"preferences": np.zeros((2, 4, 18), np.float32)})
     tracemalloc.start()
-    experience = make_experience(rig.lineup, SOLE, 4, np.random.default_rng(0))
+    experience = make_batch_source(rig.policies, SOLE, 4, np.random.default_rng(0))
     list(experience.batches(rollout(steps), 0.0))
     size, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()

@@ -9,7 +9,7 @@ from PIL import Image
 
 from asyncrl.cli import plot as command
 from asyncrl.errors import InputError
-from asyncrl.results.confidence import mean_and_margin
+from asyncrl.results.curves import mean_and_margin
 from tests.support.commands import ROOT
 
 

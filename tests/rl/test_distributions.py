@@ -4,28 +4,36 @@ import numpy as np
 import pytest
 
 from asyncrl.backend.framework import tf
-from asyncrl.rl import distributions
+from asyncrl.rl.distributions import distribution_of, entropy, log_probability
 
 
 def test_extreme_logits_stay_finite():
     logits = tf.constant([[100.0, -100.0]])
     with tf.GradientTape() as tape:
         tape.watch(logits)
-        log_probability = distributions.softmax_log_probability(logits, tf.constant([1]))
-        total = log_probability + distributions.softmax_entropy(logits)
-    assert log_probability.numpy().tolist() == [-200]
+        choice = distribution_of({"preferences": logits})
+        unlikely = choice.log_probability(tf.constant([1]))
+        total = unlikely + choice.entropy()
+    assert unlikely.numpy().tolist() == [-200]
     assert tape.gradient(total, logits).numpy().tolist() == [[-1, 1]]
 
 
 def test_softmax_entropy():
     logits = tf.math.log([[0.5, 0.25, 0.25]]) + 3
-    assert distributions.softmax_entropy(logits).numpy() == pytest.approx([1.5 * math.log(2)])
+    assert entropy({"preferences": logits}).numpy() == pytest.approx([1.5 * math.log(2)])
+
+
+def test_several_choices_are_independent():
+    chances = np.float32([[[0.5, 0.5], [0.2, 0.8]]])
+    choices = distribution_of({"branches": tf.math.log(chances)})
+    assert np.exp(choices.log_probability(tf.constant([[1, 0]]))) == pytest.approx([0.1])
+    assert choices.entropy().numpy() == pytest.approx([0.693147 + 0.500402])
+    assert distribution_of({"branches": chances}).mode().tolist() == [[0, 1]]
 
 
 def test_a_gaussian_of_three_dimensions():
-    mean, log_std = tf.constant([[0.0, 1, 0]]), tf.math.log([[1.0, 2, 1]])
-    log_probability = distributions.gaussian_log_probability(mean, log_std, [[0.0, 3, 4]])
+    outputs = {"mean": tf.constant([[0.0, 1, 0]]), "log_std": tf.math.log([[1.0, 2, 1]])}
     # -(0 + 0.5 + 8) - ln 2 - 1.5 ln 2π
-    np.testing.assert_allclose(log_probability, [-11.949963], rtol=1e-6)
+    np.testing.assert_allclose(log_probability(outputs, [[0.0, 3, 4]]), [-11.949963], rtol=1e-6)
     # ln 2 + 1.5 ln 2πe
-    np.testing.assert_allclose(distributions.gaussian_entropy(log_std), [4.949963], rtol=1e-6)
+    np.testing.assert_allclose(entropy(outputs), [4.949963], rtol=1e-6)

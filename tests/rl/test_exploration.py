@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 
-from asyncrl.rl.exploration import ILLEGAL, Behaviour, choose_actions, final_epsilon, ladder_share
+from asyncrl.rl.distributions import ILLEGAL, distribution_of
+from asyncrl.rl.exploration import Behaviour, final_epsilon, ladder_share
 
 
 def choose(behaviour, **outputs):
     rows = {name: np.tile(np.float32(row), (40_000, 1)) for name, row in outputs.items()}
-    return choose_actions(rows, behaviour, np.random.default_rng(0))
+    return distribution_of(rows).sample(behaviour, np.random.default_rng(0), None)
 
 
 @pytest.mark.parametrize(

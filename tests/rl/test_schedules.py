@@ -1,6 +1,6 @@
 import pytest
 
-from asyncrl.rl.schedules import anneal
+from asyncrl.rl.exploration import anneal
 from tests.support.in_process import Rig
 
 

@@ -35,7 +35,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
 def test_rewinding_moves_later_and_torn_rows_aside(tmp_path):
     path = tmp_path / "metrics.jsonl"
     path.write_text('{"step": 5}\n{"step": 10}\n{"step": 15}\n{"step": 2')
-    metrics.rewind(path, 10)
+    metrics.rewind_metrics(path, 10)
     metrics.append_row(path, {"step": 11, "loss": float("inf")})
     assert path.read_text() == '{"step": 5}\n{"step": 10}\n{"step": 11, "loss": null}\n'
     assert (tmp_path / "metrics.discarded.jsonl").read_text() == '{"step": 15}\n{"step": 2\n'

@@ -7,8 +7,9 @@ from asyncrl.config.layers import merge, parse_assignment
 from asyncrl.config.settings import EnvSettings
 from asyncrl.envs.factory import make_batch
 from asyncrl.envs.policies import SOLE
-from asyncrl.training.acting import Actor, Mind
-from asyncrl.training.meter import Meter
+from asyncrl.learning.loop import EnvironmentLoop, Policy
+from asyncrl.learning.rollouts import RolloutRecorder
+from asyncrl.learning.timings import Timings
 
 TOYS, OWN = "tests.support.toy_envs", "tests.support.own_envs"
 
@@ -29,9 +30,10 @@ class Sole:
         return self.envs.step({SOLE: np.asarray(actions)})[SOLE]
 
 
-class SoleActor(Actor):
+class SoleRecorder(RolloutRecorder):
     def unroll(self, behaviour):
-        trajectories, episodes = super().unroll({SOLE: behaviour})
+        self._loop.policies[SOLE].behaviour = behaviour
+        trajectories, episodes = super().unroll()
         return trajectories[SOLE], episodes
 
 
@@ -42,7 +44,7 @@ def make_actor(assignments, size, length, policy=None, state=None, noise=None):
     envs = make_batch(settings.env, size)
     spaces = envs.policies[SOLE]
     flat = {"preferences": np.zeros((size * spaces.width, spaces.action_size))}
-    mind = Mind(policy or (lambda *_: flat), state or {}, noise)
     rng = np.random.default_rng(0)
     seeds = rng.integers(2**31, size=size).tolist()
-    return SoleActor(envs, seeds, {SOLE: mind}, settings, rng, Meter())
+    acting = Policy(policy or (lambda *_: flat), state or {}, rng, noise)
+    return SoleRecorder(EnvironmentLoop(envs, seeds, {SOLE: acting}, Timings()), settings, False)

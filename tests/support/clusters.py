@@ -6,7 +6,8 @@ import shlex
 
 from asyncrl.distributed.addresses import bind
 
-TRAINING = "--env CartPole --steps 1G --out run"
+UNHURRIED = "--set env.wrappers=[tests.support.toy_envs:Unhurried] --envs-per-worker 4"
+TRAINING = f"--env CartPole {UNHURRIED} --steps 1G --out run"
 
 
 def loopback_spec(host="127.0.0.1", **counts):

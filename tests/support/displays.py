@@ -7,3 +7,6 @@ class Transcript(list):
 
     def warn(self, text):
         self.append(f"warning: {text}")
+
+    def show(self, progress):
+        self.progress = progress

@@ -1,5 +1,6 @@
 """The real acting and learning loops, with the parameter store in a local session."""
 
+import copy
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import closing
 from functools import partial
@@ -7,26 +8,27 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from asyncrl.algorithms.lineup import Lineup
+from asyncrl.algorithms.policy_set import PolicySet
 from asyncrl.backend.calls import session_config
 from asyncrl.backend.framework import keras, tf
-from asyncrl.config.files import read_config
-from asyncrl.config.layers import merge, parse_assignment, to_layer
-from asyncrl.distributed.conveyor import Conveyor
-from asyncrl.distributed.remote import Remote
-from asyncrl.distributed.store import ParameterStore
+from asyncrl.config.layers import merge, parse_assignment, read_layer
+from asyncrl.distributed.ps_client import ParameterStore
+from asyncrl.distributed.ps_ops import StoreSpec
+from asyncrl.distributed.queues import RolloutQueue
+from asyncrl.distributed.rpc import Session
 from asyncrl.envs import problem
 from asyncrl.envs.factory import make_batch
 from asyncrl.envs.policies import SOLE
-from asyncrl.networks.local import LocalNetworks
+from asyncrl.learning.actor import Actor
+from asyncrl.learning.batches import make_batch_sources
+from asyncrl.learning.budget import Budget
+from asyncrl.learning.learner import Learner
+from asyncrl.learning.normalizers import Normalizers
+from asyncrl.learning.replica import Replica
+from asyncrl.learning.snapshots import initial_state, named_arrays
 from asyncrl.runs.checkpoint import Checkpoint, History, write_checkpoint
-from asyncrl.training import snapshots
-from asyncrl.training.budget import Budget
-from asyncrl.training.central import CentralActor, CentralLearner
-from asyncrl.training.explorer import Explorer
-from asyncrl.training.kit import make_kit
-from asyncrl.training.learning import Learner
-from asyncrl.training.worker import Worker
+from asyncrl.tasks.learner import CentralLearner
+from asyncrl.tasks.worker import CentralActor, Worker
 from tests.support.acting import TOYS  # noqa: F401  (for the tests)
 from tests.support.commands import DEADLINE
 from tests.support.trajectories import rollout
@@ -35,7 +37,7 @@ RAW = "env.normalize_observations=false env.normalize_rewards=false"
 """For arithmetic that is checked against literal values."""
 
 
-class SharedRemote(Remote):
+class SharedSession(Session):
     """One local session in place of the servers. It outlasts each of its users."""
 
     def __init__(self):
@@ -46,15 +48,13 @@ class SharedRemote(Remote):
 
 
 def local_store(sizes, targets, optimizer, shards=1, normalizer_size=0):
-    devices = [""] * shards
-    return ParameterStore(
-        SharedRemote(), devices, "test", sizes, targets, optimizer, normalizer_size
-    )
+    spec = StoreSpec(sizes, targets, optimizer, normalizer_size)
+    return ParameterStore(SharedSession(), [""] * shards, "test", spec)
 
 
 def settle(assignments, config=None):
     """The settings that are spelt as for --set, and their problem."""
-    given = to_layer(read_config(config)) if config else {}
+    given = read_layer(config)
     given = merge(given, *map(parse_assignment, f"workers=1 {assignments}".split()))
     return problem.settle(given, lambda settings: problem.inspect_env(settings.env))
 
@@ -65,18 +65,23 @@ class Rig:
     def __init__(self, assignments, config=None):
         self.settings, self.problem = settle(assignments, config)
         keras.utils.set_random_seed(self.settings.seed)
-        self.lineup = lineup = Lineup(self.settings, self.problem.policies)
-        self.algorithm, self.spaces = lineup.first, lineup.first.spaces
-        self.networks = LocalNetworks(lineup.build, lineup.targets, seed=0)
+        self.policies = policies = PolicySet(self.settings, self.problem.policies)
+        self.algorithm, self.spaces = policies.first, policies.first.spaces
+        self._replica = Replica(policies, np.random.default_rng(self.settings.seed), learns=True)
+        self.networks = self._replica.networks
         self.layout = self.networks.layouts.get(self.algorithm.value_group)
-        sizes = {group: layout.size for group, layout in self.networks.layouts.items()}
-        optimizer = self.settings.optimizer
-        self.store = local_store(sizes, lineup.targets, optimizer, 1, lineup.normalizers.size)
-        self.store.restore(snapshots.initial_state(lineup, self.networks))
+        spec = StoreSpec.of(policies, self.networks)
+        self.store = ParameterStore(SharedSession(), [""], "test", spec)
+        self.store.restore(initial_state(policies, self.networks))
 
-    def kit(self, networks=None, stream=0):
-        rng = np.random.default_rng([self.settings.seed, stream])
-        return make_kit(self.lineup, networks or self.networks, rng, self.problem.frame_stack)
+    def replica(self):
+        """With the rig's networks, and with normalizers of its own."""
+        replica = copy.copy(self._replica)
+        replica.networks, replica.normalizers = (
+            self.networks,
+            Normalizers(self.policies, self.networks),
+        )
+        return replica
 
     def set_weights(self, values, target=None):
         """To zero, except for these named arrays."""
@@ -100,7 +105,7 @@ class Rig:
     def differentiate(self, batch):
         """Each group's last gradient by name, and the statistics. Nothing is applied."""
         experience = SimpleNamespace(batches=lambda *_: [batch], set_priorities=id, held=None)
-        learner, gradients = Learner(self.kit(), {SOLE: experience}), {}
+        learner, gradients = Learner(self.replica(), {SOLE: experience}), {}
         for group, gradient, _ in learner.updates([rollout(batch)], 0.0):
             gradients |= self.networks.layouts[group].split(gradient)
         return gradients, learner.statistics
@@ -109,25 +114,28 @@ class Rig:
         """Run to the step limit, and return the reports."""
         settings, budget = self.settings, Budget(self.settings)
         with closing(make_batch(settings.env, settings.envs_per_worker)) as envs:
-            own = self.kit(LocalNetworks(self.lineup.build, seed=1) if settings.central else None)
-            explorer = Explorer(0, own, envs)
+            replica, rng = self.replica(), np.random.default_rng([settings.seed, 1])
+            sources = make_batch_sources(replica, self.problem.frame_stack)
             if not settings.central:
-                Worker(explorer, own).train(self.store, budget)
+                Worker(Actor(0, replica, envs, rng), Learner(replica, sources)).train(
+                    self.store, budget
+                )
                 return self.store.take_reports()
-            conveyor = Conveyor(SharedRemote(), "test", settings.queue_size + 1)
-            actor = CentralActor(explorer, own, lambda epoch: conveyor)
-            learner = CentralLearner(self.kit(stream=1), lambda epoch: conveyor)
+            queue = RolloutQueue(SharedSession(), "test", settings.queue_size + 1)
+            acting = Replica(self.policies, np.random.default_rng(settings.seed), learns=False)
+            actor = CentralActor(Actor(0, acting, envs, rng), lambda generation: queue)
+            learner = CentralLearner(replica, sources, lambda generation: queue)
             with ThreadPoolExecutor() as pool:
                 roles = [pool.submit(role.train, self.store, budget) for role in (actor, learner)]
                 wait(roles, DEADLINE, FIRST_EXCEPTION)
-                self.store.announce(0.0, stop=True)
+                self.store.heartbeat(0.0, stop=True)
                 for role in roles:
                     role.result()
         return self.store.take_reports()
 
     def statistics(self):
         """Of the last update of a training."""
-        return [report["statistics"] for report in self.train() if report["statistics"]][-1]
+        return [report.statistics for report in self.train() if report.statistics][-1]
 
     def outputs(self, observations, *more, group=None):
         group = group or self.algorithm.value_group
@@ -138,8 +146,8 @@ class Rig:
 
     def checkpoint(self, **history):
         state = self.store.snapshot()
-        arrays = snapshots.named_arrays(state, self.networks.layouts)
-        normalizers = self.lineup.normalizers.split(state.normalizers)
+        arrays = named_arrays(state, self.networks.layouts)
+        normalizers = self.policies.normalizers.split(state.normalizers)
         return Checkpoint(
             self.settings, self.problem.policies, History(**history), arrays, normalizers
         )

@@ -117,17 +117,6 @@ class Hoarder(Counter):
 gymnasium.register("ToyHoarder-v0", Hoarder)
 
 
-class Tiring(Counter):
-    """Only its first three episodes end."""
-
-    episodes = 0
-
-    def reset(self, **options):
-        self.episodes += 1
-        self.terminate = self.episodes <= 3
-        return super().reset(**options)
-
-
 class Aim(gymnasium.Env):
     """One step that pays more the nearer the action is to 12, 0.5 and -2."""
 
@@ -258,3 +247,11 @@ def unbuildable():
 
 def not_an_env():
     return 42
+
+
+class Unhurried(gymnasium.Wrapper):
+    """For tests that wait on a run. It leaves the processor to the other tests."""
+
+    def step(self, action):
+        time.sleep(0.002)
+        return self.env.step(action)

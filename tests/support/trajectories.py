@@ -1,7 +1,7 @@
 import numpy as np
 
 from asyncrl.envs.policies import SOLE
-from asyncrl.rl.trajectory import Rollout, Trajectory, cuts
+from asyncrl.rl.trajectory import Rollout, Trajectory, bootstrap_rows
 
 
 def trajectory(observations, following, rewards, terminated=False, truncated=False, valid=True):
@@ -18,7 +18,7 @@ def trajectory(observations, following, rewards, terminated=False, truncated=Fal
         terminated=terminated,
         truncated=truncated,
         valid=valid,
-        cut_observations={"observation": np.asarray(following)[cuts(truncated)]},
+        bootstrap_observations={"observation": np.asarray(following)[bootstrap_rows(truncated)]},
         start_state={},
         restarts=np.zeros(rewards.shape, bool),
         policy={},

@@ -8,8 +8,7 @@ from typing import Any
 from asyncrl import imports
 from asyncrl.envs.portable.legacy import Legacy, as_gymnasium, descends_from, is_modern
 from asyncrl.envs.portable.parallel import ParallelScene
-from asyncrl.envs.portable.recipe import Recipe
-from asyncrl.envs.portable.simulation import Simulation
+from asyncrl.envs.portable.simulation import Recipe, Simulation
 from asyncrl.envs.portable.solo import Solo
 from asyncrl.envs.portable.sources import UNITY, find_source
 from asyncrl.errors import InputError

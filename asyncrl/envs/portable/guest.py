@@ -11,9 +11,8 @@ from typing import Any
 
 from asyncrl.envs.portable import wire
 from asyncrl.envs.portable.building import build
-from asyncrl.envs.portable.recipe import Recipe
 from asyncrl.envs.portable.seeding import seed_globals
-from asyncrl.envs.portable.simulation import Simulation
+from asyncrl.envs.portable.simulation import Recipe, Simulation
 from asyncrl.errors import InputError, RunError, user_traceback
 
 

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from asyncrl.envs.portable.recipe import Recipe
 from asyncrl.envs.portable.scene import Scene, Turn
-from asyncrl.envs.portable.simulation import MASK, About, draw, frame_rate
+from asyncrl.envs.portable.simulation import MASK, About, Recipe, draw, frame_rate
 from asyncrl.envs.portable.space_codec import encode
 from asyncrl.envs.portable.wrapper_state import WrapperState
 from asyncrl.errors import InputError, broken

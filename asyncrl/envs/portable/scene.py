@@ -6,9 +6,8 @@ import copy
 from abc import abstractmethod
 from typing import Any, NamedTuple
 
-from asyncrl.envs.portable.figures import figures_in
-from asyncrl.envs.portable.recipe import Recipe
-from asyncrl.envs.portable.simulation import Simulation
+from asyncrl.envs.portable.infos import numbers_in
+from asyncrl.envs.portable.simulation import Recipe, Simulation
 
 
 class Turn(NamedTuple):
@@ -23,7 +22,7 @@ class Turn(NamedTuple):
     is_over: bool
     """Whether the episode of the whole scene has ended."""
     infos: dict[str, Any]
-    """Of those who acted. `step` keeps only the figures, and in training only at an ending."""
+    """Of those who acted. `step` keeps only the numbers, and in training only at an ending."""
 
 
 class Scene(Simulation):
@@ -53,10 +52,10 @@ class Scene(Simulation):
         self._steps = 0 if turn.is_over else self._steps + 1
         if turn.seen and self._steps != self.recipe.step_limit:
             told = turn.endings if self.recipe.starts_anew else action
-            return turn._replace(infos={k: figures_in(turn.infos.get(k)) for k in told})
+            return turn._replace(infos={k: numbers_in(turn.infos.get(k)) for k in told})
         cut = {agent: turn.seen[agent] for agent in action if agent not in turn.endings}
         # Before the reset, which may write into the same arrays.
         endings = copy.deepcopy({**cut, **turn.endings})
-        figures = {agent: figures_in(turn.infos.get(agent)) for agent in endings}
+        infos = {agent: numbers_in(turn.infos.get(agent)) for agent in endings}
         seen = self.reset(None) if self.recipe.starts_anew else {}
-        return Turn(seen, turn.rewards, endings, True, figures)
+        return Turn(seen, turn.rewards, endings, True, infos)

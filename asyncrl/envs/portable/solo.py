@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from asyncrl.envs.portable.recipe import Recipe
-from asyncrl.envs.portable.simulation import About, Simulation, draw, frame_rate
+from asyncrl.envs.portable.simulation import About, Recipe, Simulation, draw, frame_rate
 from asyncrl.envs.portable.space_codec import encode
 from asyncrl.envs.portable.wrapper_state import WrapperState, layers_of, own
 

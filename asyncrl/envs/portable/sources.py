@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from asyncrl import imports
 from asyncrl.envs.portable.legacy import with_time_limit
-from asyncrl.envs.portable.recipe import Recipe
+from asyncrl.envs.portable.simulation import Recipe
 from asyncrl.errors import InputError, did_you_mean
 
 _EXTRAS = ("box2d", "mujoco")

@@ -14,9 +14,8 @@ import numpy as np
 
 from asyncrl import imports
 from asyncrl.envs.portable import space_codec
-from asyncrl.envs.portable.recipe import Recipe
 from asyncrl.envs.portable.scene import Scene, Turn
-from asyncrl.envs.portable.simulation import About
+from asyncrl.envs.portable.simulation import About, Recipe
 from asyncrl.envs.portable.unity_player import UnityPlayer
 from asyncrl.errors import InputError, broken
 

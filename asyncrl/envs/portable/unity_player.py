@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from asyncrl.envs.portable.recipe import Recipe
+from asyncrl.envs.portable.simulation import Recipe
 from asyncrl.envs.portable.sources import EDITOR, UNITY
 from asyncrl.errors import InputError
 

@@ -1,0 +1,1 @@
+"""Checking a request, choosing how it is launched, and starting it."""

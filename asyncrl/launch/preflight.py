@@ -1,0 +1,145 @@
+"""Trying the user's code before a run, in children, so that it cannot harm the master."""
+
+import os
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from asyncrl.algorithms.policy_set import PolicySet, choose_behaviours, custom_algorithm
+from asyncrl.backend.framework import tf
+from asyncrl.config.presets import Layer
+from asyncrl.config.settings import Settings
+from asyncrl.distributed.cluster import Task
+from asyncrl.envs.batch import EnvBatch, Step
+from asyncrl.envs.factory import Context
+from asyncrl.envs.policies import Policies
+from asyncrl.envs.portable.sources import EDITOR
+from asyncrl.envs.problem import Problem, measure_env
+from asyncrl.envs.random_play import RandomPlay, play_randomly
+from asyncrl.envs.spaces import Observations
+from asyncrl.errors import InputError, RunError
+from asyncrl.imports import is_path
+from asyncrl.learning.actor import Actor
+from asyncrl.learning.batches import Fresh, make_batch_sources
+from asyncrl.learning.learner import Learner
+from asyncrl.learning.optimizers import Shard
+from asyncrl.learning.replica import Replica
+from asyncrl.learning.snapshots import warm_state
+from asyncrl.master.plan import Plan
+from asyncrl.processes.signals import StopSignals
+from asyncrl.tasks.main import device_of
+
+_QUICK_BUILD_SECONDS = 5.0
+_IMPORT_SECONDS = 600.0
+
+
+class Probe:
+    """It remembers what it has found, because building an environment may take long."""
+
+    def __init__(self, signals: StopSignals) -> None:
+        self._signals = signals
+        self._problems: dict[str, Problem] = {}
+        self._build_seconds = 0.0
+        self._played: RandomPlay | None = None
+        self._has_played = False
+
+    def inspect(self, settings: Settings) -> Problem:
+        key = settings.env.model_dump_json()
+        if key not in self._problems:
+            inspect = partial(measure_env, settings.env, Context(0, settings.workers))
+            what, began = f"building {settings.env.name}", time.monotonic()
+            self._problems[key] = self._signals.call_in_child(inspect, what, settings.stall_timeout)
+            self._build_seconds = time.monotonic() - began
+        return self._problems[key]
+
+    def play_randomly(self, settings: Settings, at_any_cost: bool = False) -> RandomPlay | None:
+        """Returns None if that would delay the run, or if it fails. A worker may survive that."""
+        is_worth_it = at_any_cost or self._build_seconds < _QUICK_BUILD_SECONDS
+        if is_worth_it and not self._has_played and settings.env.name != EDITOR:
+            self._has_played = True
+            seconds = 2 * self._build_seconds + settings.hang_timeout
+            with suppress(InputError, RunError):
+                play = partial(_play_quietly, settings)
+                self._played = self._signals.call_in_child(play, "random play", seconds)
+        return self._played
+
+    def family_of(self, given: Layer) -> Layer:
+        """Sets `algo.like` for a custom algorithm."""
+        if not is_path(name := given.get("algo", {}).get("name")):
+            return {}
+        like = self._signals.call_in_child(
+            lambda: custom_algorithm(name).like, f"importing {name}", _IMPORT_SECONDS
+        )
+        return {"algo": {"like": like}}
+
+    def check_evaluation(self, settings: Settings, problem: Problem) -> None:
+        policy, epsilon = settings.evaluation.policy, settings.evaluation.epsilon
+
+        def check() -> None:
+            choose_behaviours(PolicySet(settings, problem.policies), policy, epsilon)
+
+        if policy or epsilon:
+            self._signals.call_in_child(check, "checking the evaluation", _IMPORT_SECONDS)
+
+
+def check_agent(plan: Plan, tasks: list[Task], signals: StopSignals) -> None:
+    """Look for any GPU, and try the custom parts and --init-from, with TensorFlow loaded."""
+    settings = plan.settings
+    for task in {task.job: task for task in tasks if task.job != "ps"}.values():
+        if getattr(settings.resources, f"{task.job}_device").startswith("gpu"):
+            look = partial(device_of, settings, task)
+            signals.call_in_child(look, "looking for a GPU", settings.stall_timeout)
+    if plan.init_from or settings.agent_imports() or settings.training_imports():
+        signals.call_in_child(partial(try_agent, plan), "trying the agent", settings.stall_timeout)
+
+
+def try_agent(plan: Plan) -> None:
+    settings, rng = plan.settings, np.random.default_rng(0)
+    replica = Replica(policies := PolicySet(settings, plan.problem.policies), rng, learns=True)
+    if plan.init_from is not None:
+        warm_state(plan.init_from, policies, replica.networks)
+    policies.first.noise(1, rng)
+    make_batch_sources(replica, plan.problem.frame_stack)
+    with tf.Graph().as_default():
+        shard = Shard("preflight", slice(0, 2), "", None)
+        shard.update(settings.optimizer, tf.zeros(2), tf.constant(0.0), None)
+    if is_path(settings.algo.name):
+        for group in replica.networks.online:
+            weights = replica.networks.initial_weights(group)
+            replica.networks.load(group, weights, target=group in policies.targets)
+        rollouts, _ = Actor(0, replica, _BlankBatch(policies.spaces), rng).unroll(0, 0, 0.0)
+        sources: Any = dict.fromkeys(
+            policies.spaces, Fresh(policies.first.n_step, settings.algo.gamma)
+        )
+        with suppress(tf.errors.OpError):  # The loss may check its data, which is made up.
+            next(Learner(replica, sources).updates(rollouts, 0.0), None)
+
+
+class _BlankBatch(EnvBatch):
+    """Stands in for the environment. Every observed number and reward is 1."""
+
+    def __init__(self, policies: Policies) -> None:
+        self.policies, self.size = policies, 2
+
+    def reset(self, seeds: Sequence[int]) -> dict[str, Observations]:
+        blank = {name: x.allocate(self.size * x.width) for name, x in self.policies.items()}
+        return {name: {key: x + 1 for key, x in parts.items()} for name, parts in blank.items()}
+
+    def step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
+        seen, yes = self.reset([]), {name: np.ones(len(x), bool) for name, x in actions.items()}
+        return {k: Step(seen[k], 1.0 * x, ~x, ~x, seen[k], x) for k, x in yes.items()}
+
+    def close(self) -> None:
+        pass
+
+
+def _play_quietly(settings: Settings) -> RandomPlay:
+    """Whatever the environment has to say, it will say again in a worker."""
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    for descriptor in (1, 2):
+        os.dup2(nowhere, descriptor)
+    return play_randomly(settings.env, Context(0, settings.workers))

@@ -1,0 +1,102 @@
+"""What `--hosts` runs on each host. It takes one order, and ends when its launcher is gone."""
+
+import json
+import os
+import shutil
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from multiprocessing.connection import wait
+from pathlib import Path
+
+from asyncrl import imports, timeouts
+from asyncrl.backend.process import choose_onednn, preload_tensorflow
+from asyncrl.distributed.cluster import Cluster, Task
+from asyncrl.distributed.confinement import is_private
+from asyncrl.distributed.messages import Assignment
+from asyncrl.distributed.ssh import MARK
+from asyncrl.envs.policies import check_same
+from asyncrl.errors import InputError, RunError
+from asyncrl.launch.preflight import Probe
+from asyncrl.launch.ssh import HostOrder
+from asyncrl.processes.child import signal_when_closed
+from asyncrl.processes.deadlines import Stopwatch
+from asyncrl.processes.main import reserve_stdout
+from asyncrl.processes.signals import StopSignals
+from asyncrl.processes.supervisor import Event, Supervisor, closing_all
+from asyncrl.tasks.connection import TaskContext
+from asyncrl.tasks.main import jobs_for
+from asyncrl.tasks.memory import check_memory
+
+
+def serve() -> int:
+    answers = reserve_stdout()  # Environments print too.
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    if wait([sys.stdin.fileno()], timeouts.LAUNCHER_SILENCE) and (line := sys.stdin.readline()):
+        order = HostOrder(*json.loads(line))
+        workers = [Task("worker", number) for number in order.workers]
+        for event in _run(order, workers) if order.assignment is None else [_check(order, workers)]:
+            print(MARK + json.dumps(event), file=answers, flush=True)
+    return 0
+
+
+def _run(order: HostOrder, workers: list[Task]) -> Iterator[Event]:
+    choose_onednn(order.convolutions)
+    jobs = jobs_for(
+        TaskContext(Cluster(dict(order.jobs), order.launch_id, Path(order.folder))), workers
+    )
+    with _socket_folder(order), closing_all(supervisor := Supervisor.of(jobs)):
+        silence = Stopwatch()
+        while silence.read() < timeouts.LAUNCHER_SILENCE:
+            events = supervisor.poll(timeouts.POLL)
+            if supervisor.is_gone:
+                return  # The launcher logs in again.
+            yield from events
+            if wait([sys.stdin.fileno()], 0):
+                if not os.read(sys.stdin.fileno(), 1 << 16):
+                    return
+                silence.reset()
+
+
+def _check(order: HostOrder, workers: list[Task]) -> Event:
+    signal_when_closed(sys.stdin.fileno(), os.getpid(), signal.SIGKILL)
+    try:
+        with _socket_folder(order):
+            pass
+        given, signals = Assignment.from_json(order.assignment or {}), StopSignals()
+        settings = given.settings
+        found = Probe(signals).inspect(settings)
+        if paths := settings.agent_imports() + settings.training_imports():
+            signals.call_in_child(partial(_import, paths), "importing", settings.stall_timeout)
+        check_same(given.policies, found.policies, "the launcher has", f"its {settings.env.name}")
+        check_memory(settings, found.policies, given.frame_stack, workers, found.footprint)
+    except (InputError, RunError) as error:
+        return Event("refused", [], str(error))
+    return Event("done", [])
+
+
+def _import(paths: list[str]) -> None:
+    preload_tensorflow()
+    for path in paths:
+        imports.load(path)
+
+
+@contextmanager
+def _socket_folder(order: HostOrder) -> Iterator[None]:
+    """Make the folder, with a link to each tunnel. No other user may be able to reach those."""
+    folder = Path(order.folder)
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(0o700)
+            stack.callback(shutil.rmtree, folder, ignore_errors=True)
+            for name, tunnel in order.tunnels.items():
+                if not is_private(Path(tunnel)):
+                    raise InputError(
+                        "its sshd opens tunnels to other users. Set StreamLocalBindMask 0177 there."
+                    )
+                (folder / name).symlink_to(tunnel)
+        except OSError as error:
+            raise InputError(f"cannot use {error.filename}: {error.strerror}.") from None
+        yield

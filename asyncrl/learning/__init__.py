@@ -1,0 +1,1 @@
+"""Acting and learning within one process. Nothing here opens a socket."""

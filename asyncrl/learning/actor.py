@@ -1,0 +1,86 @@
+"""A worker's actor, which explores and turns its environments' steps into rollouts."""
+
+import secrets
+from functools import partial
+
+import numpy as np
+
+from asyncrl.algorithms.base import Algorithm
+from asyncrl.backend.framework import Tensor
+from asyncrl.envs.batch import EnvBatch
+from asyncrl.envs.scoring import Episode
+from asyncrl.learning.loop import EnvironmentLoop, Policy
+from asyncrl.learning.replica import Replica
+from asyncrl.learning.rollouts import RolloutRecorder
+from asyncrl.networks.local import Models
+from asyncrl.rl.n_step import n_step_transitions
+from asyncrl.rl.trajectory import Rollout, Trajectory, Transitions
+
+
+class Actor:
+    def __init__(
+        self, number: int, replica: Replica, envs: EnvBatch, env_rng: np.random.Generator
+    ) -> None:
+        self.number, self.replica, self.envs = number, replica, envs
+        self.exploration = replica.policies.first.behaviour(1.0, number).exploration
+        self.rollouts = 0
+        self._rng, networks = replica.rng.spawn(1)[0], replica.networks
+        self._policies, self._errors = {}, {}
+        for name, algorithm in replica.policies.algorithms.items():
+            online, size = networks.of(name)[0], envs.size * algorithm.spaces.width
+            forward, noise = (
+                networks.trace(partial(algorithm.policy, online)),
+                algorithm.noise(size, self._rng),
+            )
+            self._policies[name] = Policy(
+                forward, algorithm.initial_state(online, size), self._rng, noise
+            )
+            self._errors[name] = networks.trace(partial(_errors, algorithm, online))
+        seeds = env_rng.integers(2**31, size=envs.size).tolist()
+        loop = EnvironmentLoop(envs, seeds, self._policies, replica.timings)
+        self._recorder = RolloutRecorder(loop, replica.settings, algorithm.records_policy)
+        # This is not from `rng`, because a worker that restarts at the same step would repeat it.
+        self._first_serial = secrets.randbits(52)
+
+    def unroll(
+        self, steps: int, version: int, progress: float
+    ) -> tuple[list[Rollout], list[Episode]]:
+        """Each policy's rollout, given how far the run has come. The next call overwrites them."""
+        replica, replay = self.replica, self.replica.settings.replay
+        is_random = replay.prefill == "random" and replay.name != "none" and steps < replay.warmup
+        for name, policy in self._policies.items():
+            behaviour = replica.policies.algorithms[name].behaviour(progress, self.number)
+            policy.behaviour = behaviour._replace(epsilon=1.0) if is_random else behaviour
+        noise = 0
+        if replica.networks.is_noisy:
+            replica.networks.set_noise(noise := int(self._rng.integers(2**52)))
+        trajectories, episodes = self._recorder.unroll()
+        self.rollouts += 1
+        rollouts, serial = [], self._first_serial + self.rollouts
+        for name, trajectory in trajectories.items():
+            factor = replica.normalizers.observe(name, trajectory)
+            priorities = (
+                self._priorities(name, trajectory, factor) if replay.actor_priorities else None
+            )
+            rollouts.append(
+                Rollout(trajectory, name, self.number, serial, version, noise, factor, priorities)
+            )
+        replica.timings.lap("act")
+        return rollouts, episodes
+
+    def _priorities(self, policy: str, trajectory: Trajectory, factor: float) -> np.ndarray | None:
+        """Returns None if one is not finite. The replay then uses its default priority."""
+        algo = self.replica.policies.algorithms[policy].algo
+        transitions = n_step_transitions(trajectory, algo.n_step, algo.gamma)
+        priorities = self._errors[policy](transitions.scaled(factor))["priorities"]
+        return priorities if np.isfinite(priorities).all() else None
+
+
+def _errors(algorithm: Algorithm, online: Models, transitions: Transitions) -> dict[str, Tensor]:
+    """As in Ape-X, an actor has no target network and bootstraps from the online one."""
+    loss = algorithm.loss(algorithm.value_group, online, online, transitions)
+    return {"priorities": loss.required_priorities()}
+
+
+def steps_in(rollouts: list[Rollout]) -> int:
+    return sum(int(rollout.trajectory.valid.sum()) for rollout in rollouts)

@@ -1,0 +1,25 @@
+"""One task's copy of the model, which its actor and its learner share."""
+
+import numpy as np
+
+from asyncrl.algorithms.policy_set import PolicySet
+from asyncrl.backend.devices import CPU, ComputeDevice
+from asyncrl.learning.normalizers import Normalizers
+from asyncrl.learning.timings import Timings
+from asyncrl.networks.local import LocalNetworks
+
+
+class Replica:
+    def __init__(
+        self,
+        policies: PolicySet,
+        rng: np.random.Generator,
+        learns: bool,
+        device: ComputeDevice = CPU,
+    ) -> None:
+        """A replica that `learns` also has the target networks."""
+        self.policies, self.settings, self.rng = policies, policies.settings, rng
+        targets = policies.targets if learns else {}
+        self.networks = LocalNetworks(policies.build, targets, device, int(rng.integers(2**31)))
+        self.normalizers = Normalizers(policies, self.networks)
+        self.timings = Timings()

@@ -1,0 +1,112 @@
+"""Recording the acting loop's steps as trajectories."""
+
+import numpy as np
+
+from asyncrl.config.settings import Settings
+from asyncrl.envs.batch import Infos, Step
+from asyncrl.envs.scoring import Episode, EpisodeTracker
+from asyncrl.learning.loop import EnvironmentLoop, select_rows
+from asyncrl.rl.noise import Held, Pink
+from asyncrl.rl.trajectory import Named, Trajectory
+
+
+class RolloutRecorder:
+    def __init__(self, loop: EnvironmentLoop, settings: Settings, records_policy: bool) -> None:
+        self._loop = loop
+        self._length = settings.algo.rollout_length
+        self._buffers = {
+            name: _Buffer(name, loop, settings, records_policy) for name in loop.policies
+        }
+
+    def unroll(self) -> tuple[dict[str, Trajectory], list[Episode]]:
+        """Each policy's trajectory, which the next call overwrites, and the episodes that ended."""
+        buffers = self._buffers.items()
+        for t in range(self._length):
+            for name, buffer in buffers:
+                buffer.before_step(t, self._loop.observations[name])
+            steps = self._loop.step()
+            for name, buffer in buffers:
+                buffer.after_step(t, steps[name])
+        episodes = [episode for _, buffer in buffers for episode in buffer.episodes()]
+        return {name: buffer.trajectory() for name, buffer in buffers}, episodes
+
+
+class _Buffer:
+    """One policy's rows. Each step only copies, and all else is done once for the rollout."""
+
+    def __init__(
+        self, name: str, loop: EnvironmentLoop, settings: Settings, records_policy: bool
+    ) -> None:
+        spaces = loop.envs.policies[name]
+        rows = (settings.algo.rollout_length, size := loop.envs.size * spaces.width)
+        self._policy = loop.policies[name]
+        self._records_policy = records_policy
+        self._env_settings = settings.env
+        self._tracker = EpisodeTracker(size, name)
+        self._restarted = np.ones(size, bool)
+        self._observations = spaces.allocate(*rows)
+        self._actions = spaces.allocate_actions(*rows)
+        self._outputs: Named = {}
+        self._rewards = np.zeros(rows)
+        self._terminated, self._truncated, self._valid = np.zeros((3, *rows), bool)
+        self._life_lost, self._restarts = np.zeros((2, *rows), bool)
+        self._infos: list[Infos | None] = [None] * rows[0]
+
+    def before_step(self, t: int, observations: Named) -> None:
+        if t == 0:
+            self._start_state = self._policy.state
+            self._bootstraps: list[Named] = []
+        for name, values in observations.items():
+            self._observations[name][t] = values
+
+    def after_step(self, t: int, step: Step) -> None:
+        self._actions[t] = self._policy.actions
+        self._rewards[t] = step.rewards
+        self._terminated[t] = step.terminated
+        self._truncated[t] = step.truncated
+        self._valid[t] = step.valid
+        self._infos[t] = step.infos
+        if step.life_lost is not None and self._env_settings.end_on_life_loss:
+            self._life_lost[t] = step.life_lost
+        if self._start_state:
+            self._restarts[t], self._restarted = self._restarted, step.restarted
+        for name, values in self._policy.outputs.items() if self._records_policy else ():
+            if name not in self._outputs:
+                self._outputs[name] = np.stack([values] * len(self._rewards))
+            self._outputs[name][t] = values
+        is_last = t == len(self._rewards) - 1
+        if is_last or np.count_nonzero(step.truncated):
+            finals, rows = step.final_observations, step.truncated & ~self._life_lost[t]
+            if is_last:
+                self._bootstraps.append(select_rows(rows, finals, step.observations))
+            else:
+                self._bootstraps.append({name: x[rows] for name, x in finals.items()})
+
+    def episodes(self) -> list[Episode]:
+        """The episodes that ended in this rollout, with their raw scores."""
+        ended, noise = self._terminated | self._truncated, self._policy.noise
+        episodes = self._tracker.record(self._rewards, self._valid, ended, self._infos)
+        if isinstance(noise, Pink):
+            noise.note_rewards(self._actions[self._valid], self._rewards[self._valid])
+        if isinstance(noise, Held | Pink):
+            for row, episode in zip(ended.nonzero()[1].tolist(), episodes, strict=True):
+                noise.note_score(row, episode.score)
+        return episodes
+
+    def trajectory(self) -> Trajectory:
+        """As the learner sees it: with shaped rewards, and an ending at each lost life."""
+        settings = self._env_settings
+        rewards = self._rewards.clip(-1, 1) if settings.clip_rewards else self._rewards
+        return Trajectory(
+            self._observations,
+            self._actions,
+            (rewards * settings.reward_scale).astype(np.float32),
+            self._terminated | self._life_lost,
+            self._truncated & ~self._life_lost,
+            self._valid,
+            {k: np.concatenate([x[k] for x in self._bootstraps]) for k in self._observations},
+            self._start_state,
+            self._restarts,
+            self._outputs,
+            np.ones(self._rewards.shape[1], np.float32),
+        )

@@ -1,0 +1,1 @@
+"""The master, which restores, watches, records and stops a run."""

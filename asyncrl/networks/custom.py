@@ -1,0 +1,135 @@
+"""A custom Keras torso: calling its builder, checking it, and naming its weights."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+from gymnasium import spaces as gym
+
+from asyncrl import imports
+from asyncrl.backend.framework import Model, Tensor, keras, tf
+from asyncrl.envs.portable.simulation import MASK
+from asyncrl.envs.spaces import Spaces
+from asyncrl.errors import InputError
+from asyncrl.rl.trajectory import Named
+
+_OWN = "own_"
+
+
+def custom_torso(
+    path: str, kwargs: dict[str, Any], key: str, spaces: Spaces, prepared: Named, name: str
+) -> Tensor:
+    """Flat features. The builder sees the prepared parts nested as the observation is."""
+    inputs = {part: keras.Input(x.shape[1:]) for part, x in prepared.items()}
+    by_path = {part.path: inputs[k] for k, part in spaces.parts.items()}
+    if spaces.mask == "info":
+        del by_path[(MASK,)]
+    features = _call_builder(path, kwargs, key, _nested(spaces.observation, (), by_path))
+    if not isinstance(features, keras.KerasTensor) or None in features.shape[1:]:
+        raise InputError(
+            f"{path} should give a layer, a model, or one tensor of a known size, not {features!r}."
+        )
+    features = keras.ops.cast(keras.layers.Flatten("channels_last")(features), "float32")
+    try:
+        model = keras.Model(list(inputs.values()), features, name=_OWN + name)
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
+    if not tf.executing_eagerly():  # As in an export, long after training has checked it.
+        _check(model, path)
+    return model(list(prepared.values()))
+
+
+def _call_builder(path: str, kwargs: dict[str, Any], key: str, inputs: Any) -> Any:
+    builder = imports.load(path)
+    if isinstance(builder, keras.Layer):
+        raise InputError(f"{path} is one network, and asyncrl needs several. Name its builder.")
+    first = next(iter(imports.signature_of(builder).parameters.values()), None)
+    takes_inputs = (
+        not isinstance(builder, type)
+        and first is not None
+        and first.default is first.empty
+        and first.kind is not first.VAR_KEYWORD
+        and first.name not in kwargs
+    )
+    given = [inputs] if takes_inputs else []
+    built = builder(*given, **imports.arguments(builder, path, kwargs, key, len(given)))
+    return built(inputs) if isinstance(built, keras.Layer) else built
+
+
+def _nested(space: gym.Space, path: tuple[Any, ...], by_path: dict[Any, Tensor]) -> Any:
+    if path in by_path or not isinstance(space, gym.Dict | gym.Tuple):
+        return by_path.get(path)
+    if isinstance(space, gym.Dict):
+        return {key: _nested(item, (*path, key), by_path) for key, item in space.items()}
+    return tuple(_nested(item, (*path, i), by_path) for i, item in enumerate(space))
+
+
+def _check(model: Model, path: str) -> None:
+    """Only trainable float32 weights travel, and acting and learning must see one function."""
+    graph = tf.compat.v1.get_default_graph()
+    for weight in model.weights:
+        if not weight.trainable:
+            raise InputError(
+                f"{path}: {weight.path} is not trainable, and workers share only trainable "
+                "weights. In place of batch normalization, use LayerNormalization."
+            )
+        if weight.constraint is not None or weight.dtype != "float32":
+            raise InputError(f"{path}: {weight.path} should be float32, with no constraint.")
+        if getattr(weight.value, "graph", None) is not graph:
+            raise InputError(f"{path} should make new layers each time that it is called.")
+    before = len(graph.get_operations())
+    model([tf.compat.v1.placeholder(tf.float32, x.shape) for x in model.inputs], training=True)
+    if len(model.losses) > sum(weight.regularizer is not None for weight in model.weights):
+        raise InputError(
+            f"{path}: a layer adds a loss, by activity_regularizer or add_loss, that no algorithm "
+            "would minimize. Only the regularizers of weights work."
+        )
+    for operation in graph.get_operations()[before:]:
+        if re.search("Random|TruncatedNormal|Multinomial", operation.type):
+            layer = "/".join(operation.name.split("/")[1:2])
+            raise InputError(
+                f"{path}: {layer} draws random numbers, as dropout does, so the policy that learns "
+                "would not be the one that acted. Remove it. For noise, set network.noisy."
+            )
+
+
+def weight_shapes(model: Model) -> dict[str, tuple[int, ...]]:
+    """Each trainable weight, in order, by a name that is the same in every process."""
+    names = {}
+    for torso in model.layers:
+        if isinstance(torso, keras.Model) and torso.name.startswith(_OWN):
+            weights, stem = torso.trainable_variables, torso.name.removeprefix(_OWN)
+            for weight, name in zip(weights, _renumbered([w.path for w in weights]), strict=True):
+                names[id(weight)] = f"{stem}/{name}"
+    return {names.get(id(v), v.path): tuple(v.shape) for v in model.trainable_variables}
+
+
+def _renumbered(paths: list[str]) -> list[str]:
+    """Keras numbers unnamed layers through the whole process, and this counts within one torso.
+
+    Checkpoints store these names. So do not rename or remove a layer class of asyncrl.
+    """
+    unnamed = {
+        "variable",
+        *(kind.__name__.lower().replace("_", "") for kind in _kinds(keras.Layer)),
+    }
+    seen: dict[str, dict[str, int]] = defaultdict(dict)
+
+    def renumber(word: str) -> str:
+        stem = re.sub(r"_\d+$", "", word)
+        if stem.replace("_", "") not in unnamed:
+            return word
+        number = seen[stem].setdefault(word, len(seen[stem]))
+        return f"{stem}_{number}" if number else stem
+
+    names: list[str] = []
+    for path in paths:
+        name = "/".join(map(renumber, path.split("/")))
+        while name in names:  # Layers inside different layers may share a name.
+            name += "+"
+        names.append(name)
+    return names
+
+
+def _kinds(kind: type) -> set[type]:
+    return {kind}.union(*map(_kinds, type.__subclasses__(kind)))

@@ -1,0 +1,1 @@
+"""What each kind of task runs: a worker, the central learner or a parameter server."""

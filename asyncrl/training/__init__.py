@@ -1,1 +1,0 @@
-"""The master, the workers and the supervision of their processes."""
