@@ -24,7 +24,7 @@ def is_tagged(value: Any) -> bool:
 
 
 def encode(value: Any, key: str) -> Any:
-    """What has been encoded stays as it is. `key` names the value in errors."""
+    """A value that is already encoded stays as it is. `key` names the value in errors."""
     kind, numpy = type(value), sys.modules.get("numpy")  # Without it, there can be no array.
     if value is None or kind in (bool, int, str):
         return value
@@ -55,7 +55,7 @@ def encode(value: Any, key: str) -> Any:
 
 
 def decode(value: Any, key: str) -> Any:
-    """It also fills in references to variables. Values of other types pass through."""
+    """Undo `encode`, and fill in references to environment variables."""
     if type(value) is str:
         return variables.expand(value, key)
     if type(value) is list:
@@ -65,7 +65,7 @@ def decode(value: Any, key: str) -> Any:
     if TAG not in value:
         return {name: decode(item, f"{key}.{name}") for name, item in value.items()}
     if value.keys() != {TAG, "value"}:
-        raise InputError(f"{key} is stored as one {value[TAG]}, so a part of it cannot be set.")
+        raise InputError(f"{key} is stored as one {value[TAG]}, so it can only be set as a whole.")
     content = decode(value["value"], key)
     try:
         return _rebuild(value[TAG], content)
@@ -84,7 +84,7 @@ def _rebuild(kind: str, content: Any) -> Any:
     import numpy as np
 
     dtype, shape, values = content
-    if not re.fullmatch(_DTYPES, dtype):  # Another could take any amount of memory.
+    if not re.fullmatch(_DTYPES, dtype):  # Another dtype could take any amount of memory.
         raise ValueError(dtype)
     array = np.array(values, dtype)
     return array[0] if shape is None else array.reshape(shape)

@@ -16,11 +16,11 @@ from asyncrl.encoding import decode
 from asyncrl.errors import InputError, did_you_mean
 
 IN_SCRIPT = "__main__:"
-"""How the name of something begins that only the user's script or notebook has."""
+"""The prefix of names that are defined only in the user's script or notebook."""
 pickled_objects: dict[str, bytes] = {}
-"""Those things, pickled, by name. They go to a run's processes, and never into its files."""
+"""The script's objects, pickled, by name. They go to a run's processes, never into its files."""
 originals: dict[str, Callable[..., Any]] = {}
-"""The same in the script's own process, where unpickling would rewrite its live classes."""
+"""The objects themselves, for the script's process, where unpickling would rewrite live classes."""
 
 
 def is_path(name: object) -> bool:
@@ -45,12 +45,14 @@ def instantiate(
     made = kind(*positional, **arguments(kind, path, kwargs, key, len(positional)))
     for method in methods:
         if not callable(getattr(made, method, None)):
-            raise InputError(f"{path} has no {method}(). It needs {', '.join(methods)}.")
+            raise InputError(
+                f"{path} has no {method}(). It needs the methods {', '.join(methods)}."
+            )
     return made
 
 
 def find(path: str) -> Callable[..., Any] | None:
-    """The same, or None if the module has no such thing."""
+    """Like `load`, but returns None if the module has no such class or function."""
     if path in pickled_objects:
         return originals[path] if path in originals else pickle.loads(pickled_objects[path])
     found = _module_of(path)
@@ -99,9 +101,9 @@ def arguments(
 ) -> dict[str, Any]:
     """The `kwargs` of the setting `key`, checked against what a function takes.
 
-    They follow its `positional` arguments. It also gets those of `offered` that it names.
+    They come after `positional` other arguments. Items of `offered` are added if it names them.
     """
-    kwargs = copy.deepcopy(decode(dict(kwargs), key))  # It may keep a list and change it.
+    kwargs = copy.deepcopy(decode(dict(kwargs), key))  # The function may change a list in them.
     signature = signature_of(function)
     for word in kwargs:
         if not takes(function, word):

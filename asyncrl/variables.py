@@ -24,7 +24,7 @@ def names_in(content: Any) -> list[str]:
 
 
 def values_for(content: Any) -> dict[str, str]:
-    """Of the variables that it refers to, if they are set."""
+    """The values of the variables that `content` refers to, if they are set."""
     known = {**os.environ, **held}
     return {name: known[name] for name in names_in(content) if name in known}
 
@@ -52,7 +52,7 @@ def expand(text: str, key: str) -> str | int:
 
 @contextmanager
 def holding(values: Mapping[str, str]) -> Iterator[None]:
-    """For a script's process, which may use several runs, each with values of its own."""
+    """Use these values for a while. One script may use several runs with different values."""
     before = dict(held)
     held.update(values)
     try:

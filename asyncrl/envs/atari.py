@@ -23,13 +23,13 @@ _NOT_FOR_ATARI = ("kwargs", "wrappers", "frame_stack", "action_repeat", "policie
 
 
 def completed(game: AtariGame, settings: EnvSettings) -> EnvSettings:
-    """With the game's own protocol wherever the settings leave it open."""
+    """The settings, with the game's default protocol wherever they leave it open."""
     for key in _NOT_FOR_ATARI:
         if getattr(settings, key) != EnvSettings.model_fields[key].default:
             raise InputError(
-                f"Atari games take no env.{key}, but env.frame_skip, env.sticky_actions, "
-                "env.full_action_space and env.noop_max. For the bare emulator, which does, name "
-                "it as in gymnasium:ALE/Pong-v5."
+                f"Atari games take no env.{key}. They take env.frame_skip, env.sticky_actions, "
+                "env.full_action_space and env.noop_max. To use this setting, name the emulator "
+                "without preprocessing, as in gymnasium:ALE/Pong-v5."
             )
     given = settings.model_dump(exclude_none=True)
     keys = ("sticky_actions", "full_action_space")
@@ -87,19 +87,17 @@ class AtariBatch(EnvBatch):
         return {SOLE: {"observation": frames}}
 
     def step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
-        return {SOLE: self._step(actions[SOLE])}
-
-    def _step(self, actions: np.ndarray) -> Step:
+        chosen = actions[SOLE]
         # The emulator's thread dies on an unknown action, and its caller waits for ever.
-        if actions.min() < 0 or actions.max() >= self._action_count:
-            raise ValueError(f"actions {actions} are outside {self.policies[SOLE].action}")
-        frames, rewards, terminated, truncated, info = self._games.step(actions)
+        if chosen.min() < 0 or chosen.max() >= self._action_count:
+            raise ValueError(f"actions {chosen} are outside {self.policies[SOLE].action}")
+        frames, rewards, terminated, truncated, info = self._games.step(chosen)
         if self._twin is not None:
-            self._screen = self._twin.step(actions[:1])[0][0, 0]
+            self._screen = self._twin.step(chosen[:1])[0][0, 0]
         # After an ending, `lives` already belongs to the next game.
         life_lost = (info["lives"] < self._lives) & ~(terminated | truncated)
         self._lives = info["lives"]
-        return Step(
+        step = Step(
             {"observation": frames},
             rewards.astype(np.float64),
             terminated,
@@ -108,6 +106,7 @@ class AtariBatch(EnvBatch):
             np.ones(self.size, bool),
             life_lost,
         )
+        return {SOLE: step}
 
     def render(self) -> np.ndarray:
         return self._screen

@@ -1,4 +1,4 @@
-"""The seam between asyncrl and any environment library."""
+"""The interface between asyncrl and any environment library."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -24,7 +24,7 @@ class Step(NamedTuple):
     rewards: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
-    """Cut off, though the future still has a value. Never set together with `terminated`."""
+    """The episode was stopped early, so its value is bootstrapped. Never set with `terminated`."""
     final_observations: Observations
     """The last observation of each truncated episode. Other rows mean nothing."""
     valid: np.ndarray
@@ -33,7 +33,7 @@ class Step(NamedTuple):
     infos: Infos | None = None
     """The numbers in the last `info` of each row whose episode has ended.
 
-    In evaluation, which may cut an episode off itself, of every row.
+    Evaluation may truncate an episode itself, so there every row has them.
     """
 
     @property
@@ -53,9 +53,9 @@ class EnvBatch(ABC):
     step_limit: int | None = None
     """The length at which episodes are known to be truncated."""
     frames_per_second: float = 30
-    """Steps a second when played in real time."""
+    """Steps per second in real time."""
     on_progress: Callable[[], None] | None = None
-    """For a watchdog: a batch that steps its copies in turn calls it after each."""
+    """A batch that steps its copies one by one calls this after each, to show that it is alive."""
 
     @abstractmethod
     def reset(self, seeds: Sequence[int]) -> dict[str, Observations]:
@@ -74,7 +74,7 @@ class EnvBatch(ABC):
         return {}
 
     def restore_wrappers(self, state: dict[str, Any]) -> None:  # noqa: B027
-        """Give every environment's wrappers those statistics."""
+        """Give every environment's wrappers the statistics from `wrapper_state`."""
 
     def render(self) -> np.ndarray:
         """The first environment as an RGB image, in a batch that was made for rendering."""

@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from multiprocessing.connection import Pipe
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ except ImportError:
     sys.exit("--env-python needs NumPy: %s -m pip install numpy" % sys.executable)
 sys.modules["asyncrl"] = types.ModuleType("asyncrl")
 sys.modules["asyncrl"].__path__ = [sys.argv.pop()]
-from asyncrl.envs.portable.guest import serve
+from asyncrl.envs.portable.server import serve
 serve(int(sys.argv.pop()))
 """
 _ERRORS = {error.__name__: error for error in (InputError, RunError, Crash)}
@@ -37,8 +37,7 @@ class Bridge:
         self._channel, theirs = Pipe()
         package = Path(__file__).parents[1]
         program = os.path.expanduser(python)  # noqa: PTH111  (A Path would drop a leading ./)
-        with ExitStack() as failure, theirs:
-            failure.enter_context(self._channel)
+        with theirs:
             try:
                 self._process = subprocess.Popen(
                     [program, "-c", _BOOTSTRAP, str(theirs.fileno()), package],
@@ -48,8 +47,8 @@ class Bridge:
                     pass_fds=[theirs.fileno()],
                 )
             except OSError as error:
+                self._channel.close()
                 raise InputError(f"cannot start --env-python {python}: {error.strerror}.") from None
-            failure.pop_all()
 
     def build(self, recipe: Recipe) -> Simulation:
         self.call("build", self._built, *recipe)
@@ -60,7 +59,7 @@ class Bridge:
         try:
             self._channel.send_bytes(wire.dumps([method, number, arguments]))
             while not self._channel.poll(1.0):
-                if self._process.poll() is not None:  # A child of its own holds the socket.
+                if self._process.poll() is not None:  # Its child may still hold the socket open.
                     raise EOFError
             error, answer = wire.loads(self._channel.recv_bytes())
         except (EOFError, OSError):
@@ -73,10 +72,10 @@ class Bridge:
 
     def close(self) -> None:
         self._channel.close()
-        for insist in (self._process.terminate, self._process.kill):
+        for stop in (self._process.terminate, self._process.kill):
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(_CLOSING_SECONDS)
-            insist()
+            stop()
         self._process.wait()
 
 
@@ -104,4 +103,4 @@ class _Bridged(Simulation):
         return self._bridge.call("render", self._number)
 
     def close(self) -> None:
-        """The other side closes it when the bridge closes."""
+        """The other process closes the simulation when the bridge closes."""

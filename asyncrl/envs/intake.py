@@ -1,4 +1,4 @@
-"""From what an environment gives to a batch's arrays, with a word for whatever does not fit."""
+"""Checks an environment's observations and masks, and copies them into a batch's arrays."""
 
 import logging
 import math
@@ -18,7 +18,7 @@ class Misfit(ValueError):
 
 
 class Intake:
-    """For one policy's single observations, before any stacking."""
+    """Holds and checks one policy's observations, before any stacking."""
 
     def __init__(self, spaces: Spaces, size: int, source: str) -> None:
         self._spaces = spaces = replace(spaces, depth=1)
@@ -28,7 +28,7 @@ class Intake:
         self.observations, self.finals = self._blank(size), self._blank(size)
 
     def show(self, row: int, observation: Any, mask: Any) -> None:
-        """What is acted on next. `mask` is that of the `info`."""
+        """Store the observation to act on next. `mask` comes from the `info`."""
         self._write(self.observations, row, observation)
         if self._spaces.mask != "none":
             flags = self._flags(observation, mask)
@@ -36,8 +36,8 @@ class Intake:
                 raise Misfit(f"its {MASK} allows no action, though the episode goes on")
             self.observations[MASK][row] = flags
 
-    def cut(self, row: int, observation: Any, mask: Any) -> None:
-        """The last one of a truncated episode. Nothing is done there, so any mask will do."""
+    def write_final(self, row: int, observation: Any, mask: Any) -> None:
+        """Store a truncated episode's last observation. No action follows, so any mask will do."""
         self._write(self.finals, row, observation)
         self._check({name: values[row : row + 1] for name, values in self.finals.items()})
         if self._spaces.mask != "none":
@@ -46,7 +46,7 @@ class Intake:
             self.finals[MASK][row] = flags if flags is not None and self._has_options(flags) else 1
 
     def check(self, rewards: np.ndarray | None = None) -> None:
-        """Once all rows have been shown."""
+        """Check the values once all rows have been stored."""
         if rewards is not None and not np.abs(rewards).max() <= _LARGEST:
             raise Misfit(f"a reward is NaN or infinite ({rewards[np.abs(rewards).argmax()]})")
         self._check(self.observations)
@@ -62,7 +62,7 @@ class Intake:
         for name, part in self._parts.items():
             try:
                 value, rows = np.asarray(part.pick(observation)), batch[name]
-                # Assignment alone would broadcast a wrong shape, or wrap around, without a word.
+                # Assignment alone would broadcast a wrong shape, or wrap around, silently.
                 if value.shape != rows.shape[1:]:
                     raise ValueError(f"it has shape {value.shape}, not {rows.shape[1:]}")
                 rows[row] = value
@@ -91,7 +91,7 @@ class Intake:
             self._watched[name] = (np.array(-largest), np.array(largest))
 
     def _flags(self, observation: Any, mask: Any) -> np.ndarray:
-        """One for each option. A list of arrays has one array for each choice."""
+        """The mask as one flag for each option. A list of arrays has one array for each choice."""
         size, source = self._spaces.action_size, self._spaces.mask
         mask = observation.get(MASK) if source == "observation" else mask
         if mask is None:

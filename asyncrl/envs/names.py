@@ -20,13 +20,13 @@ class AtariGame(NamedTuple):
 
 
 def resolve_name(name: str) -> AtariGame | Registered | Factory:
-    """Each has a `name` that resolves to the same thing again, whatever is registered later."""
+    """The result's `name` resolves to the same thing again, whatever is registered later."""
     # Gymnasium's spelling, for programs that have not imported it.
     name = name.removeprefix("ale_py:")
     if is_path(name):
         return find_source(name)
     found = find_spec(gymnasium, name)
-    # Blackjack is a cartridge too, but the bare name belongs to Gymnasium's own.
+    # Blackjack is an Atari game too, but the bare name means Gymnasium's environment.
     if found is not None and found.entry_point != _ATARI:
         return Registered(found.id, found, gymnasium)
     games = {spec.name: spec for spec in gymnasium.registry.values() if spec.namespace == "ALE"}

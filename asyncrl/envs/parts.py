@@ -18,7 +18,7 @@ SMALLEST_PICTURE = 36
 _WIDEST_RANGE = 1e6
 """Bounds further apart than this stand for "unbounded", as the largest float often does."""
 _SLACK = 1e-5
-"""For rounding, as a share of a bound."""
+"""The rounding error that is allowed beyond a bound, as a share of that bound."""
 
 
 @dataclass(frozen=True)
@@ -26,17 +26,17 @@ class Part:
     path: tuple[str | int, ...]
     space: spaces.Space
     depth: int = 1
-    """How many consecutive ones are stacked, oldest first. A single one has no axis for it."""
+    """How many observations are stacked, oldest first. At a depth of 1 there is no extra axis."""
     images: Images = "auto"
 
     @property
     def shape(self) -> tuple[int, ...]:
-        own = self.space.shape or ()
-        return own if self.depth == 1 else (self.depth, *own)
+        single = self.space.shape or ()
+        return single if self.depth == 1 else (self.depth, *single)
 
     @cached_property
     def box(self) -> spaces.Box | None:
-        """Its range, unless its numbers stand for choices."""
+        """The range of the values, or None for a Discrete or MultiDiscrete space."""
         if isinstance(self.space, spaces.MultiBinary):
             return spaces.Box(0, 1, self.space.shape, np.uint8)
         return self.space if isinstance(self.space, spaces.Box) else None
@@ -74,7 +74,7 @@ class Part:
 
     @property
     def is_table(self) -> bool:
-        """Whether it is read as plain numbers, though it has the shape of an image."""
+        """Whether the part is read as plain numbers, though it has the shape of an image."""
         return self.kind == "numbers" and self._height_axis is not None
 
     @property
@@ -87,7 +87,7 @@ class Part:
 
     @cached_property
     def _height_axis(self) -> int | None:
-        """In one observation, if that has the shape of an image."""
+        """The height axis of one observation, or None if its shape is not that of an image."""
         shape = self.space.shape or ()
         if self.box is None:
             return None
@@ -103,12 +103,10 @@ class Part:
 
     @cached_property
     def limits(self) -> tuple[np.ndarray, np.ndarray]:
-        """The least and the greatest values that are within its space."""
+        """The least and the greatest values that are within the space."""
         if self.box is None:
-            first, sizes = choices_of(self.space)
-            return first.reshape(self.space.shape or ()), (first + sizes - 1).reshape(
-                self.space.shape or ()
-            )
+            first, sizes = (x.reshape(self.space.shape or ()) for x in choices_of(self.space))
+            return first, first + sizes - 1
         low, high = self.box.low, self.box.high
         if self.dtype is np.uint8:
             return low, high

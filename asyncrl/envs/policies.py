@@ -1,8 +1,7 @@
-"""A run's policies: which agents each one plays, and what it is called."""
+"""A run's policies: which agents each one controls, and what it is called."""
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
@@ -13,7 +12,7 @@ from asyncrl.envs.spaces import Spaces
 from asyncrl.errors import InputError, did_you_mean
 
 Policies = dict[str, Spaces]
-"""By name, in alphabetical order."""
+"""Each policy's spaces by its name, in alphabetical order."""
 SOLE = "default"
 """The name of a run's only policy."""
 
@@ -24,25 +23,28 @@ def qualified(policy: str, name: str) -> str:
 
 
 def unqualified(name: str) -> tuple[str, str]:
-    policy, _, own = name.rpartition("/")
-    return policy or SOLE, own
+    policy, _, rest = name.rpartition("/")
+    return policy or SOLE, rest
 
 
-def assign(about: About, settings: EnvSettings, spaces_of: Callable[[str], Spaces]) -> Policies:
+def assign(about: About, settings: EnvSettings, agent_spaces: dict[str, Spaces]) -> Policies:
     if "" in about.spaces:
         if settings.policies not in (None, "shared"):
             raise InputError(f"env.policies is for several agents, and {about.name} has one.")
-        return {SOLE: spaces_of("")}
+        return {SOLE: agent_spaces[""]}
     members = defaultdict(list)
     for agent, policy in _mapping(about, settings.policies).items():
         members[policy].append(agent)
     if SOLE in members and len(members) > 1:
-        raise InputError(f"{SOLE!r} is the name of a run's only policy. Change it in env.policies.")
+        raise InputError(
+            f"{SOLE!r} is reserved as the name of a run's only policy, and this run has several. "
+            "Choose another name in env.policies."
+        )
     policies = {}
     for policy, agents in sorted(members.items()):
-        first = spaces_of(agents[0])
+        first = agent_spaces[agents[0]]
         for agent in agents:
-            if spaces_of(agent) != first:
+            if agent_spaces[agent] != first:
                 raise InputError(
                     f"{agents[0]} and {agent} differ in their spaces, so they cannot share a "
                     "policy. Set env.policies to each, or to a mapping from agents to policies."
@@ -56,7 +58,10 @@ def _mapping(about: About, rule: str | dict[str, str] | None) -> dict[str, str]:
     if rule == "each":
         names = {agent: _safe(agent) for agent in agents}
         if len(set(names.values())) < len(agents):
-            raise InputError("the agents' names are too alike for env.policies=each. Map them.")
+            raise InputError(
+                "env.policies=each would give two agents the same policy name, because their "
+                "names differ only in special characters. Give a mapping from agents to policies."
+            )
         return names
     if rule is None and len(set(about.teams.values())) > 1:
         return {agent: _safe(about.teams[agent]) for agent in agents}
@@ -70,7 +75,7 @@ def _mapping(about: About, rule: str | dict[str, str] | None) -> dict[str, str]:
     for agent in agents:
         patterns = [(key == agent, len(key), key) for key in rule if _matches(agent, key)]
         if not patterns:
-            raise InputError(f"env.policies gives {agent} no policy.")
+            raise InputError(f"env.policies gives {agent} no policy. Add it to the mapping.")
         mapping[agent] = rule[max(patterns)[-1]]
     return mapping
 
@@ -85,7 +90,7 @@ def _safe(name: str) -> str:
 
 
 def traits_of(policies: Policies) -> list[Trait]:
-    """One preset serves them all, so the most demanding policy decides."""
+    """One preset serves all policies, so the most demanding policy decides."""
     found = dict.fromkeys(trait for spaces in policies.values() for trait in spaces.traits())
     return [x for x in found if x != "vector" or "pixels" not in found]
 
@@ -104,7 +109,7 @@ def describe(policies: Policies) -> str:
 
 
 def check_same(wanted: Policies, found: Policies, whose: str, other: str) -> None:
-    """As in "`whose` these, but `other` has those"."""
+    """Raise an error if the spaces differ. `whose` and `other` begin its two clauses."""
     if found != wanted:
         alike = ", with other bounds or agents" if describe(found) == describe(wanted) else ""
         raise InputError(f"{whose} {describe(wanted)}, but {other} has {describe(found)}{alike}.")

@@ -35,31 +35,28 @@ class Footprint(NamedTuple):
 
 
 def memory_in_use() -> int:
-    """Of this process and of those that it has started, without mapped files."""
+    """The bytes that this process and its children use, without mapped files."""
     gc.collect()
-    with suppress(AttributeError):  # Only glibc keeps freed blocks in this way.
-        ctypes.CDLL(None).malloc_trim(0)
-    total, own = 0, psutil.Process()
-    for process in [own, *own.children(recursive=True)]:
+    ctypes.CDLL(None).malloc_trim(0)  # glibc would otherwise keep the freed blocks.
+    memory = psutil.Process().memory_info()
+    total = memory.rss - memory.shared
+    for child in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
-            memory = process.memory_info()
-            total += (
-                memory.rss - memory.shared if process is own else process.memory_full_info().uss
-            )
+            total += child.memory_full_info().uss
     return total
 
 
 @dataclass(frozen=True)
 class Problem:
     settings: dict[str, Any]
-    """The `env` settings that follow from its name."""
+    """The `env` settings that follow from the environment's name."""
     policies: Policies
     traits: list[Trait]
     frame_stack: int
     """How many consecutive frames an observation's first axis holds; 1 if it is no stack."""
     description: list[str]
     defaults: Layer = field(default_factory=dict)
-    """What suits it better than the preset's values."""
+    """Settings that suit this environment better than the preset's values."""
     footprint: Footprint = field(default_factory=Footprint)
 
 
@@ -77,7 +74,7 @@ def settle(given: Layer, inspect: Callable[[Settings], Problem]) -> tuple[Settin
 
 
 def inspected(given: Layer, inspect: Callable[[Settings], Problem]) -> tuple[Settings, Problem]:
-    """Before any preset. A network that the user names gets a table as the grid that it expects."""
+    """Inspect without a preset. Image-shaped parts count as grids unless the network is an MLP."""
     explicit = resolve.check(given)
     explicit = explicit.model_copy(update={"workers": resolve.workers_of(explicit)})
     problem = inspect(explicit)
@@ -89,7 +86,7 @@ def inspected(given: Layer, inspect: Callable[[Settings], Problem]) -> tuple[Set
 
 
 def measure_env(settings: EnvSettings, context: Context) -> Problem:
-    """With its footprint, which only a process that does nothing else can measure."""
+    """Inspect the environment and measure its memory. The process must do nothing else."""
     readings = [memory_in_use()]
     problem = inspect_env(settings, context, lambda: readings.append(memory_in_use()))
     before, during, after = *readings, memory_in_use()
@@ -118,7 +115,7 @@ def inspect_env(
         derived["action_mask"] = masks.pop()
     description = [f"{settings.name} is {inner.about.origin}: {describe(policies)}"]
     defaults: Layer = {"envs_per_worker": 1} if settings.name.startswith(UNITY) else {}
-    if settings.name == EDITOR:  # There is one, and its user may pause it.
+    if settings.name == EDITOR:  # There is only one editor, and its user may pause it.
         defaults |= {"workers": 1, "hang_timeout": 600}
     traits = traits_of(policies)
     return Problem(derived, policies, traits, settings.frame_stack, description, defaults)

@@ -1,4 +1,4 @@
-"""A moment of random play: the score to beat, and what a step costs."""
+"""A short run of a random policy, which gives a baseline score and the time of a step."""
 
 import time
 from collections import defaultdict
@@ -20,7 +20,7 @@ _MOST_EPISODES = 100
 
 class RandomPlay(NamedTuple):
     scores: list[float]
-    """Of the episodes that ended in that time."""
+    """The scores of the episodes that ended during the run."""
     step_seconds: float
 
 
@@ -29,7 +29,7 @@ def play_randomly(settings: EnvSettings, context: Context) -> RandomPlay:
     durations: dict[bool, list[float]] = defaultdict(list)  # By whether there was a reset too.
     with closing(make_batch(settings, 1, context=context)) as envs:
         seen = envs.reset([0])
-        keepers = {name: EpisodeTracker(x.width, name) for name, x in envs.policies.items()}
+        trackers = {name: EpisodeTracker(x.width, name) for name, x in envs.policies.items()}
         deadline = np.inf
         while len(scores) < _MOST_EPISODES and time.perf_counter() < deadline:
             actions = {name: _random(x, seen[name], rng) for name, x in envs.policies.items()}
@@ -40,7 +40,7 @@ def play_randomly(settings: EnvSettings, context: Context) -> RandomPlay:
             for name, step in steps.items():
                 rows = (step.rewards, step.valid, step.terminated | step.truncated)
                 rewards, valid, ended = (x[None] for x in rows)
-                scores += [x.score for x in keepers[name].record(rewards, valid, ended, [None])]
+                scores += [x.score for x in trackers[name].record(rewards, valid, ended, [None])]
                 seen[name] = step.observations
     # Medians leave out a first step that compiles something, and the pauses of a busy machine.
     seconds = sum(len(alike) * median_low(alike) for alike in durations.values())

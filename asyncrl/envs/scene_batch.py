@@ -9,7 +9,7 @@ import numpy as np
 
 from asyncrl.envs.batch import Step
 from asyncrl.envs.intake import Misfit, as_number
-from asyncrl.envs.portable.scene import Turn
+from asyncrl.envs.portable.scene import SceneStep
 from asyncrl.envs.simulated import SimulatedBatch
 from asyncrl.envs.spaces import Observations
 from asyncrl.errors import broken
@@ -17,14 +17,14 @@ from asyncrl.errors import broken
 
 class SceneBatch(SimulatedBatch):
     _present: list[list[str]]
-    """In each copy, who acts next."""
+    """The agents that act next, for each copy."""
     _is_over = False
     _agent = ""
-    """The one whose values are being taken in."""
+    """The agent whose values are being checked, which an error names."""
 
     def reset(self, seeds: Sequence[int]) -> dict[str, Observations]:
         self._present = [[] for _ in seeds]
-        with self._blaming():
+        with self._naming_the_agent():
             for copy, seed in enumerate(seeds):
                 self._show(copy, self._simulations[copy].reset(seed))
             for intake in self._intakes.values():
@@ -34,15 +34,16 @@ class SceneBatch(SimulatedBatch):
     def step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
         chosen = {name: x.to_env_actions(actions[name]) for name, x in self.policies.items()}
         steps = {name: self._empty_step(name) for name in self.policies}
-        with self._blaming():
+        with self._naming_the_agent():
             for copy, simulation in enumerate(self._simulations):
                 rows = {agent: self._rows[copy][agent] for agent in self._present[copy]}
-                turn = Turn(*simulation.step({k: chosen[p][row] for k, (p, row) in rows.items()}))
+                by_agent = {agent: chosen[policy][row] for agent, (policy, row) in rows.items()}
+                result = SceneStep(*simulation.step(by_agent))
                 for agent, (policy, row) in rows.items():
-                    self._record(turn, agent, steps[policy], policy, row)
-                self._show(copy, turn.seen)
+                    self._record(result, agent, steps[policy], policy, row)
+                self._show(copy, result.seen)
                 if copy == 0:
-                    self._is_over = turn.is_over
+                    self._is_over = result.is_over
                 if self.on_progress is not None:
                     self.on_progress()
             for name, intake in self._intakes.items():
@@ -57,9 +58,9 @@ class SceneBatch(SimulatedBatch):
         """For each copy, each agent's policy and row."""
         return [
             {
-                agent: (name, copy * spaces.width + seat)
+                agent: (name, copy * spaces.width + slot)
                 for name, spaces in self.policies.items()
-                for seat, agent in enumerate(spaces.agents)
+                for slot, agent in enumerate(spaces.agents)
             }
             for copy in range(self.size)
         ]
@@ -70,30 +71,30 @@ class SceneBatch(SimulatedBatch):
         seen, rewards = intake.observations, np.zeros(size)
         return Step(seen, rewards, terminated, truncated, intake.finals, valid, infos={})
 
-    def _record(self, turn: Turn, agent: str, step: Step, policy: str, row: int) -> None:
+    def _record(self, result: SceneStep, agent: str, step: Step, policy: str, row: int) -> None:
         self._agent = agent
         step.valid[row] = True
-        step.rewards[row] = as_number(turn.rewards[agent])
-        if step.infos is not None and agent in turn.infos:
-            step.infos[row] = turn.infos[agent]
-        if agent not in turn.endings:
+        step.rewards[row] = as_number(result.rewards[agent])
+        if step.infos is not None and agent in result.infos:
+            step.infos[row] = result.infos[agent]
+        if agent not in result.endings:
             return
-        if turn.endings[agent] is None:
+        if result.endings[agent] is None:
             step.terminated[row] = True
         else:
             step.truncated[row] = True
-            self._intakes[policy].cut(row, *turn.endings[agent])
+            self._intakes[policy].write_final(row, *result.endings[agent])
 
     def _show(self, copy: int, seen: dict[str, Any]) -> None:
         self._present[copy] = list(seen)
-        for agent, sight in seen.items():
+        for agent, observation_and_mask in seen.items():
             self._agent = agent
             policy, row = self._rows[copy][agent]
-            self._intakes[policy].show(row, *sight)
+            self._intakes[policy].show(row, *observation_and_mask)
         self._agent = ""
 
     @contextmanager
-    def _blaming(self) -> Iterator[None]:
+    def _naming_the_agent(self) -> Iterator[None]:
         try:
             yield
         except Misfit as misfit:

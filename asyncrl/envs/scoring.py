@@ -15,7 +15,7 @@ class Episode(NamedTuple):
     length: int
     policy: str
     info: dict[str, float]
-    """The numbers in its last `info`."""
+    """The numbers in the episode's last `info`."""
 
 
 class EpisodeTracker:
@@ -38,14 +38,14 @@ class EpisodeTracker:
         for t, row in np.argwhere(ended).tolist():
             steps = uncounted[:, : t + 1, row]
             score, length = (self._running[:, row] + steps.sum(axis=1)).tolist()
-            own = (infos[t] or {}).get(row, {})
-            episodes.append(Episode(score, int(length), self._policy, own))
+            info = (infos[t] or {}).get(row, {})
+            episodes.append(Episode(score, int(length), self._policy, info))
             self._running[:, row] = steps[...] = 0
         self._running += uncounted.sum(axis=1)
         return episodes
 
 
 def info_means(infos: Collection[dict[str, float]]) -> dict[str, float]:
-    """Each figure's, over the episodes that have it."""
+    """The mean of each `info` value, over the episodes that have it."""
     names = sorted({name for info in infos for name in info})[:MOST_NUMBERS]
     return {name: fmean(info[name] for info in infos if name in info) for name in names}

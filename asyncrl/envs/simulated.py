@@ -1,4 +1,4 @@
-"""Batches that step their simulations in turn.
+"""Batches that step their simulations one after another.
 
 Gymnasium's SyncVectorEnv spends more on merging `info` than a small environment spends
 on its step, and hands final observations over by reference, so these are plain loops.
@@ -26,7 +26,7 @@ class SimulatedBatch(EnvBatch):
         about: About,
         policies: Policies,
         close: Callable[[], None],
-        starts_anew: bool,
+        autoresets: bool,
     ) -> None:
         self.about = about
         self.policies, self.size = policies, len(simulations)
@@ -34,7 +34,7 @@ class SimulatedBatch(EnvBatch):
         self.frames_per_second = about.frames_per_second or self.frames_per_second
         self._simulations = simulations
         self._close = close
-        self._starts_anew = starts_anew
+        self._autoresets = autoresets
         self._intakes = {
             name: Intake(spaces, self.size * spaces.width, f"environment {about.name}")
             for name, spaces in policies.items()
@@ -61,7 +61,7 @@ class SimulatedBatch(EnvBatch):
 
 
 class SoloBatch(SimulatedBatch):
-    """Of environments with one agent."""
+    """A batch of environments that have one agent each."""
 
     _expects_no_mask = False
 
@@ -69,7 +69,7 @@ class SoloBatch(SimulatedBatch):
         intake = self._intakes[SOLE]
         try:
             for row, seed in enumerate(seeds):
-                observation, mask = first_sight(self._simulations[row].reset(seed))
+                observation, mask = unpack_reset(self._simulations[row].reset(seed))
                 intake.show(row, observation, mask)
                 self._expects_no_mask = mask is None and self.policies[SOLE].mask == "none"
             intake.check()
@@ -91,7 +91,7 @@ class SoloBatch(SimulatedBatch):
             simulation = self._simulations[row]
             result = simulation.step(action)
             try:
-                observation, reward, is_terminal, is_cut, info = result
+                observation, reward, is_terminal, is_truncated, info = result
                 mask = info.get(MASK) if has_mask else None
             except (TypeError, ValueError, AttributeError):
                 raise Misfit(
@@ -100,15 +100,15 @@ class SoloBatch(SimulatedBatch):
             rewards[row] = reward if type(reward) is float else as_number(reward)
             if is_terminal:
                 terminated[row] = True
-            elif is_cut:
+            elif is_truncated:
                 truncated[row] = True
-                intake.cut(row, observation, mask)
-            if is_terminal or is_cut or not self._starts_anew:
+                intake.write_final(row, observation, mask)
+            if is_terminal or is_truncated or not self._autoresets:
                 infos[row] = numbers_in(info)
-            if not (is_terminal or is_cut):
+            if not (is_terminal or is_truncated):
                 intake.show(row, observation, mask)
-            elif self._starts_anew:
-                intake.show(row, *first_sight(simulation.reset(None)))
+            elif self._autoresets:
+                intake.show(row, *unpack_reset(simulation.reset(None)))
             if self.on_progress is not None:
                 self.on_progress()
         intake.check(rewards)
@@ -116,14 +116,14 @@ class SoloBatch(SimulatedBatch):
             self._expects_no_mask = False
             logging.getLogger("asyncrl").warning(
                 f"warning: environment {self.about.name}: its {MASK} is ignored, because reset() "
-                "gives none."
+                "gives none. Return a mask in the info of reset() too."
             )
         seen, valid = intake.observations, np.ones(self.size, bool)
         return Step(seen, rewards, terminated, truncated, intake.finals, valid, infos=infos)
 
 
-def first_sight(result: Any) -> tuple[Any, Any]:
-    """The observation and the mask in what a lone agent's `reset` gave."""
+def unpack_reset(result: Any) -> tuple[Any, Any]:
+    """The observation and the action mask in the result of a single-agent `reset`."""
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
         raise Misfit("reset() should return (observation, info)")
     return result[0], result[1].get(MASK)

@@ -36,10 +36,10 @@ def policies_to_json(policies: Policies) -> dict[str, Any]:
 
 
 def policies_from_json(content: dict[str, Any], settings: EnvSettings) -> Policies:
-    """The inverse. It refuses to allocate for spaces that no run could have had."""
+    """The inverse of `policies_to_json`. It refuses spaces that no run could have had."""
     each = {k: _Stored(**x) for k, x in sorted(content.get("policies", {SOLE: content}).items())}
     if not each or not all(re.fullmatch(POLICY_NAME, name) for name in each):
-        raise ValueError("its policies are misnamed")
+        raise ValueError("its policies do not have valid names")
     if sum(space_codec.elements(x.observation) for x in each.values()) > MAX_ELEMENTS:
         raise ValueError(f"its observations have more than {MAX_ELEMENTS:,} elements")
     policies = {}

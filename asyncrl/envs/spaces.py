@@ -49,7 +49,7 @@ class ActionScale:
         self._is_curved = bool(curved.any())
 
     def stretch(self, x: Any, ops: Any = np, dtype: Any = np.float64) -> Any:
-        """Of [N, dimensions] numbers. With `keras.ops`, of a tensor."""
+        """Map [N, dimensions] actions. With `keras.ops`, they can be a tensor."""
         action = x * self.linear.astype(dtype, copy=False) + self.centre.astype(dtype, copy=False)
         if not self._is_curved:
             return action
@@ -63,11 +63,11 @@ class Spaces:
     observation: spaces.Space
     action: spaces.Space
     mask: MaskSource = "none"
-    """Wherever it comes from, it is the last part, so it goes where observations go."""
+    """Where the action mask comes from. A mask is stored as the observation's last part."""
     depth: int = 1
     """How many observations the network sees at once."""
     agents: tuple[str, ...] = ()
-    """Who has these spaces, in an environment with several agents."""
+    """The agents that have these spaces, in an environment with several agents."""
     images: Images = "auto"
     unbounded_actions: UnboundedActions = "exponential"
 
@@ -115,14 +115,15 @@ class Spaces:
                 f"actions should be Box, Discrete, MultiDiscrete or MultiBinary, not {self.action}."
             )
         if self.mask != "none" and self.continuous:
-            raise InputError("continuous actions take no mask.")
-        if not 0 < self._features <= MAX_ELEMENTS:
+            raise InputError("an action mask needs discrete actions, and these are continuous.")
+        size = self.depth * sum(spaces.flatdim(part.space) for part in self.parts.values())
+        if not 0 < size <= MAX_ELEMENTS:
             raise InputError(f"an observation should hold 1 to {MAX_ELEMENTS:,} numbers.")
         if self.branched and len(self.branches) * int(self.branches.max()) > MAX_ELEMENTS:
-            raise InputError(f"{self.action} has too many options.")
+            raise InputError(f"the action space {self.action} has too many options.")
 
     def traits(self) -> list[Trait]:
-        """What the presets tell problems apart by."""
+        """The properties of the problem that choose a preset."""
         traits: dict[Trait, bool] = {
             "pixels": (pixels := any(part.image_axes for part in self.parts.values())),
             "vector": not pixels,
@@ -132,10 +133,6 @@ class Spaces:
             "unbounded": not self.bounded_actions.all(),
         }
         return [trait for trait, holds in traits.items() if holds]
-
-    @property
-    def _features(self) -> int:
-        return self.depth * sum(spaces.flatdim(part.space) for part in self.parts.values())
 
     def allocate(self, *leading: int) -> Observations:
         return {

@@ -1,4 +1,4 @@
-"""The last few observations as one. An episode's stack starts out as copies of its first."""
+"""The last few observations as one. An episode's stack starts out as its first, repeated."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,1 +1,1 @@
-"""BatchSource replay, in NumPy alone."""
+"""Experience replay, in NumPy alone."""

@@ -23,11 +23,11 @@ class UniformReplay:
 
     @property
     def is_uniform_over_transitions(self) -> bool:
-        """Then the parts of one large sample are as good as several small ones."""
+        """Whether one large sample may be split into several small batches."""
         return type(self) is UniformReplay and isinstance(self._storage, TransitionStorage)
 
     def add(self, trajectory: Trajectory, lane: int = 0) -> np.ndarray:
-        """Returns the [T * B] slots that it went into."""
+        """Returns the [T * B] slots that the trajectory was written to."""
         return self._storage.add(trajectory, lane)
 
     def can_sample(self, slots: np.ndarray) -> bool:

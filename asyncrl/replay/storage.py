@@ -5,9 +5,60 @@ from typing import Any
 
 import numpy as np
 
-from asyncrl.replay.frames import PlainRing, StackRing
 from asyncrl.rl.n_step import n_step_returns
 from asyncrl.rl.trajectory import Named, Trajectory, Transitions, bootstrap_rows
+
+
+class PlainRing:
+    """Keeps each observation whole, addressed by its step and its environment."""
+
+    def __init__(self, rows: int, width: int, example: np.ndarray) -> None:
+        self._values = np.zeros((rows, width, *example.shape), example.dtype)
+
+    def begin(self, start: int, envs: slice, observations: np.ndarray) -> None:
+        """Prepare to write [B, ...] observations that do not continue earlier ones."""
+
+    def write(self, start: int, envs: slice, observations: np.ndarray) -> None:
+        times = np.arange(start, start + len(observations))
+        self._values[times % len(self._values), envs] = observations
+
+    def read(self, times: np.ndarray, envs: np.ndarray) -> np.ndarray:
+        return self._values[times % len(self._values), envs]
+
+
+class StackRing:
+    """Keeps each frame of [depth, ...] stacks once, though `depth` observations show it.
+
+    A stack is the previous stack shifted by one frame, unless an episode begins. Then its older
+    frames are blank, as in Atari games, or copies of the first frame.
+    """
+
+    def __init__(self, rows: int, width: int, example: np.ndarray) -> None:
+        self._depth, *frame_shape = example.shape
+        self._frames = np.zeros((rows + self._depth - 1, width, *frame_shape), example.dtype)
+        self._blank = np.zeros((rows, width, self._depth), bool)
+        self._repeated = np.zeros((rows, width, self._depth - 1), bool)
+
+    def begin(self, start: int, envs: slice, stacks: np.ndarray) -> None:
+        """The older frames of these stacks take the place of the `depth` - 1 steps before."""
+        times = np.arange(start + 1 - self._depth, start)
+        self._frames[times % len(self._frames), envs] = stacks[:, :-1].swapaxes(0, 1)
+
+    def write(self, start: int, envs: slice, stacks: np.ndarray) -> None:
+        times = np.arange(start, start + len(stacks))
+        self._frames[times % len(self._frames), envs] = stacks[:, :, -1]
+        flat, rows = stacks.reshape(*stacks.shape[:3], -1), times % len(self._blank)
+        self._blank[rows, envs] = ~flat.any(axis=-1)
+        self._repeated[rows, envs] = (flat[:, :, :-1] == flat[:, :, 1:]).all(axis=-1)
+
+    def read(self, times: np.ndarray, envs: np.ndarray) -> np.ndarray:
+        frame_times = times[:, None] + np.arange(1 - self._depth, 1)
+        stacks = self._frames[frame_times % len(self._frames), envs[:, None]]
+        rows = times % len(self._blank)
+        stacks[self._blank[rows, envs]] = 0
+        for age, repeated in reversed(list(enumerate(self._repeated[rows, envs].T))):
+            stacks[repeated, age] = stacks[repeated, age + 1]
+        return stacks
 
 
 class Storage(ABC):
@@ -55,22 +106,22 @@ class Storage(ABC):
         self.starts[slots] = self._starts_in(trajectory).ravel()
         self._is_last[slots[-self._lane_width :]] = True
 
-        after_cut = trajectory.bootstrap_observations
+        bootstraps = trajectory.bootstrap_observations
         for k, slot in enumerate(slots[bootstrap_rows(trajectory.truncated).ravel()].tolist()):
             if self._truncated[slot]:
-                self._final_observations[slot] = {key: x[k].copy() for key, x in after_cut.items()}
+                self._final_observations[slot] = {key: x[k].copy() for key, x in bootstraps.items()}
         for name, ring in self._observations.items():
             if not self._is_open[lane]:
                 ring.begin(time, envs, trajectory.observations[name][0])
             ring.write(time, envs, trajectory.observations[name])
-            ring.write(time + length, envs, after_cut[name][None, -self._lane_width :])
+            ring.write(time + length, envs, bootstraps[name][None, -self._lane_width :])
         self._is_open[lane] = True
         return slots
 
     def interrupt(self, lane: int) -> np.ndarray:
         """The lane's next trajectory will not follow its last. Returns the slots left empty.
 
-        They make room for the last one's final observation and the next one's earlier frames.
+        They make room for the last trajectory's final observation and the next one's older frames.
         """
         if not self._is_open[lane]:
             return np.zeros(0, np.int64)
@@ -151,8 +202,9 @@ class TransitionStorage(Storage):
 
     def read(self, slots: np.ndarray, weights: np.ndarray) -> Transitions:
         windows = self._windows(slots, self._n_step)
-        cut = self._truncated[windows] | self._is_last[windows]
-        result = n_step_returns(self._rewards[windows], self._terminated[windows], cut, self._gamma)
+        truncated = self._truncated[windows] | self._is_last[windows]
+        rewards, terminated = self._rewards[windows], self._terminated[windows]
+        result = n_step_returns(rewards, terminated, truncated, self._gamma)
         last_slots = windows[result.lengths - 1, np.arange(len(slots))]
         return Transitions(
             observations=self._observe(slots),
@@ -196,7 +248,7 @@ class SequenceStorage(Storage):
         return np.concatenate([slots, completed])
 
     def _place_of_state(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Starts that are alive at one time are at least a rollout apart."""
+        """Sequences start at least a rollout apart, so no two stored ones share a place."""
         rows, envs = np.divmod(slots, self._width)
         return rows // self._length, envs
 

@@ -19,18 +19,18 @@ class Behaviour(NamedTuple):
 
 
 def final_epsilon(least: float, spread: float, worker: int, workers: int) -> float:
-    """A ladder from `least` for the first worker, with its rungs closest at the greedy end."""
-    rung = worker / max(workers - 1, 1)
-    return least + (1 - least) * spread * rung**2
+    """A worker's final ε. It is `least` for the first worker, and grows quadratically."""
+    position = worker / max(workers - 1, 1)
+    return least + (1 - least) * spread * position**2
 
 
 def ladder_share(ratio: float, worker: int, workers: int) -> float:
-    """Ape-X's ladder: geometric, from 1 / `ratio` for the first worker to 1 for the last.
+    """Ape-X's exploration factor, geometric from 1 / `ratio` (first worker) to 1 (last).
 
-    A lone worker stands in the middle.
+    A single worker gets the middle value.
     """
-    rung = worker / (workers - 1) if workers > 1 else 0.5
-    return ratio ** (rung - 1)
+    position = worker / (workers - 1) if workers > 1 else 0.5
+    return ratio ** (position - 1)
 
 
 def anneal(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 FEWEST_SCORES = 5
-"""That a comparison takes."""
+"""The number of scores that each side of a comparison needs."""
 _ROUNDING = 1e-14
 """A deviation below this share of the mean is float64's own noise."""
 _LEAST_DEVIATION = 1e-30
@@ -18,7 +18,7 @@ _NEARLY_ZERO = 1e-300
 
 
 def moments_of(values: np.ndarray) -> np.ndarray:
-    """Of [N, ...] values. Those that never change get their exact value and a variance of 0."""
+    """The moments of [N, ...] values. A constant gets its exact value and a variance of 0."""
     moments = np.zeros((*values.shape[1:], 3))
     if count := len(values):
         offsets = np.subtract(values, values[0], dtype=np.float64)
@@ -30,7 +30,7 @@ def moments_of(values: np.ndarray) -> np.ndarray:
 
 
 def merged(one: Any, other: Any, stack: Any = np.stack) -> Any:
-    """The moments of both samples together (Chan et al. 1979). With `tf.stack`, of tensors."""
+    """The moments of both samples together (Chan et al. 1979). For tensors, pass `tf.stack`."""
     count = one[..., 0] + other[..., 0]
     share, gap = other[..., 0] / (count + _NEARLY_ZERO), other[..., 1] - one[..., 1]
     variance = (1 - share) * (one[..., 2] + share * gap * gap) + share * other[..., 2]
@@ -38,7 +38,7 @@ def merged(one: Any, other: Any, stack: Any = np.stack) -> Any:
 
 
 def is_clearly_better(scores: Collection[float], others: Collection[float]) -> bool:
-    """Whether their mean is higher by three standard errors, as in Welch's test."""
+    """Whether the mean of `scores` is higher by three standard errors, as in Welch's test."""
     if min(len(scores), len(others)) < FEWEST_SCORES:
         return False
     (n, mean, variance), (m, rival, spread) = (moments_of(np.array(x)) for x in (scores, others))

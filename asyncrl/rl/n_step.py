@@ -14,13 +14,13 @@ class NStep(NamedTuple):
 
 
 def n_step_returns(
-    rewards: np.ndarray, terminated: np.ndarray, cut: np.ndarray, gamma: float
+    rewards: np.ndarray, terminated: np.ndarray, truncated: np.ndarray, gamma: float
 ) -> NStep:
-    """Sum windows of [n, N] rewards, each up to its first terminated or cut step."""
-    if not rewards.shape == terminated.shape == cut.shape:
-        raise ValueError(f"shapes differ: {rewards.shape}, {terminated.shape}, {cut.shape}")
+    """Sum windows of [n, N] rewards, each up to its first terminated or truncated step."""
+    if not rewards.shape == terminated.shape == truncated.shape:
+        raise ValueError(f"shapes differ: {rewards.shape}, {terminated.shape}, {truncated.shape}")
     n, count = rewards.shape
-    stops = terminated | cut
+    stops = terminated | truncated
     stops[-1] = True
     last = stops.argmax(axis=0)
     offsets = np.arange(n)[:, None]
@@ -33,17 +33,17 @@ def n_step_transitions(trajectory: Trajectory, n: int, gamma: float) -> Transiti
     """One transition for each row, looking as far ahead as the trajectory allows, up to n."""
     length, width = trajectory.rewards.shape
     size = length * width
-    cut = bootstrap_rows(trajectory.truncated).ravel()
+    bootstraps = bootstrap_rows(trajectory.truncated).ravel()
     rows = np.arange(size)
     windows = np.minimum(rows + width * np.arange(n)[:, None], size - 1)
     result = n_step_returns(
         trajectory.rewards.ravel()[windows],
         trajectory.terminated.ravel()[windows],
-        cut[windows],
+        bootstraps[windows],
         gamma,
     )
     last = rows + width * (result.lengths - 1)
-    following = np.where(cut[last], size + np.cumsum(cut)[last] - 1, last + width)
+    following = np.where(bootstraps[last], size + np.cumsum(bootstraps)[last] - 1, last + width)
     flat = {name: x.reshape(size, *x.shape[2:]) for name, x in trajectory.observations.items()}
     return Transitions(
         observations=flat,

@@ -1,4 +1,4 @@
-"""Exploration noise that goes on from step to step."""
+"""Exploration noise that is correlated from step to step."""
 
 import math
 from collections import deque
@@ -47,7 +47,7 @@ class Pink:
         self._has_seen_rewards = False
 
     def note_rewards(self, actions: np.ndarray, rewards: np.ndarray) -> None:
-        """Of [N] steps. The first show whether a reward is more than a cost of effort."""
+        """Judge from the first [N] steps whether the reward is more than a cost of effort."""
         if self._has_seen_rewards or not len(rewards):
             return
         self._has_seen_rewards = True
@@ -61,7 +61,7 @@ class Pink:
         if self._is_needed:
             self._scores[bool(self._drifts[row])].append(score)
             self._is_needed = not is_clearly_better(self._scores[False], self._scores[True])
-            if len(self._drifts) == 1:  # A lone environment takes turns.
+            if len(self._drifts) == 1:  # A single environment alternates between the two noises.
                 self._drifts = ~self._drifts
 
     def sample(self) -> np.ndarray:
@@ -91,7 +91,7 @@ class Held:
         self._rng = rng
         self._numbers = rng.random(shape)
         self._chances = np.ones(shape[0])
-        """That a row draws new numbers in a step."""
+        """The probability that each row draws new numbers in a step."""
         self._is_holding = False
         self._worst = np.inf
         self._ties: deque[bool] = deque(maxlen=_RECENT_EPISODES)
@@ -145,7 +145,9 @@ class CustomNoise:
     def sample(self) -> np.ndarray:
         sample = np.asarray(self._noise.sample(), np.float32)
         if sample.shape != self._shape or not np.isfinite(sample).all():
-            raise RunError(f"{self._path}: sample() should give {self._shape} finite numbers.")
+            raise RunError(
+                f"{self._path}: sample() should give finite numbers of the shape {self._shape}."
+            )
         return sample
 
     def reset(self, rows: np.ndarray) -> None:

@@ -44,7 +44,7 @@ class Outcomes(NamedTuple):
 
 
 def outcomes_of(batch: Trajectory, values: Tensor, bootstrap_values: Tensor) -> Outcomes:
-    """From the values of the batch's `observations` and of its `bootstrap_observations`."""
+    """Built from the values of the batch's `observations` and of its `bootstrap_observations`."""
     following = next_values(values, bootstrap_values, batch.truncated)
     return Outcomes(following, batch.rewards, batch.terminated, batch.truncated)
 
@@ -69,7 +69,7 @@ def generalized_advantages(
 class VTrace(NamedTuple):
     targets: Tensor
     advantages: Tensor
-    """For the policy gradient. They carry the clipped ratio."""
+    """The advantages for the policy gradient, multiplied by the clipped ratio."""
 
 
 def vtrace(
@@ -102,7 +102,7 @@ def retrace(
 
 
 def _a_step_later(x: Tensor) -> Tensor:
-    """With 0 after the last step."""
+    """x[t + 1] for each t, with 0 after the last step."""
     return tf.pad(x[1:], [[0, 1], [0, 0]])
 
 

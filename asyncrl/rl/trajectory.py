@@ -41,15 +41,15 @@ class Rollout(NamedTuple):
     policy: str
     worker: int
     serial: int
-    """One more than that of the worker's last, if its environments went on from there."""
+    """One more than the previous rollout's serial, if the environments continued from there."""
     version: int
-    """How many updates the weights that acted had had."""
+    """The number of updates behind the weights that acted."""
     noise: int
-    """The seed of their noisy layers."""
+    """The seed of the noisy layers that acted."""
     reward_factor: float = 1.0
-    """What normalizes the rewards, by all that its worker knows."""
+    """The factor that normalizes the rewards, from the worker's latest statistics."""
     priorities: Array | None = None
-    """[T * B]: the first ones, if the actor has computed them."""
+    """[T * B]: the initial priorities, if the actor has computed them."""
 
 
 class Transitions(NamedTuple):
@@ -69,7 +69,7 @@ class Transitions(NamedTuple):
         return self._replace(returns=self.returns * factor)
 
     def split(self, count: int) -> Iterator["Transitions"]:
-        """Into batches of equal size."""
+        """Split into batches of equal size."""
         size = len(self.weights) // count
         for rows in (slice(i * size, (i + 1) * size) for i in range(count)):
             yield Transitions._make(

@@ -13,7 +13,7 @@ def step_weights(batch: Trajectory) -> Tensor:
 
 
 def weighted_mean(x: Tensor, weights: Tensor) -> Tensor:
-    """Over the steps whose weight is not 0."""
+    """The mean over the steps whose weight is not 0."""
     count = tf.reduce_sum(tf.sign(weights))
     return tf.reduce_sum(weights * x) / tf.maximum(count, 1.0)
 
@@ -24,7 +24,7 @@ def standardized(x: Tensor, weights: Tensor) -> Tensor:
 
 
 def explained_variance(predictions: Tensor, errors: Tensor, weights: Tensor) -> Tensor:
-    """Of the targets `predictions + errors`: 1 is perfect, and 0 no better than their mean.
+    """How well the targets `predictions + errors` are predicted: 1 is perfect, 0 is their mean.
 
     It is -1 at least, and NaN if the targets are all alike.
     """

@@ -1,5 +1,5 @@
 """Building and stepping one copy of an environment, here or under another interpreter.
 
-That one may be as old as Python 3.7, and is only known to have NumPy. So these modules import
+The other interpreter may be Python 3.7, and is only known to have NumPy. So these modules import
 nothing else at their top, and of asyncrl only `errors` and `imports`.
 """

@@ -46,7 +46,9 @@ def _wrap(env: Any, name: str, kwargs: dict[str, Any], recipe: Recipe) -> Any:
     wrapper = imports.load(name)
     if isinstance(wrapper, type) and descends_from(wrapper, "gymnasium", "Wrapper"):
         if _has_agents(env):
-            raise InputError(f"{name} wraps one agent's environment; {recipe.name} has several.")
+            raise InputError(
+                f"{name} wraps one agent's environment, but {recipe.name} has several agents."
+            )
         env = env if is_modern(env) else as_gymnasium(env)
     return wrapper(
         env, **imports.arguments(wrapper, name, kwargs, "the wrapper's kwargs", 1, recipe.context)

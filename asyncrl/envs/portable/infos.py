@@ -14,7 +14,7 @@ _LONGEST_NAME = 100
 
 
 def numbers_in(info: Any) -> dict[str, float]:
-    """Its finite numbers and flags. Those of a nested dictionary are named OUTER/INNER."""
+    """The finite numbers and flags in `info`. Nested ones are named OUTER/INNER."""
     return (
         dict(islice(_walk(info, "", _DEEPEST), MOST_NUMBERS)) if isinstance(info, Mapping) else {}
     )
@@ -26,5 +26,5 @@ def _walk(info: Mapping[Any, Any], prefix: str, levels: int) -> Iterator[tuple[s
             value = value.item()
         if isinstance(value, Mapping) and levels > 1:
             yield from _walk(value, f"{prefix}{key}/", levels - 1)
-        elif isinstance(value, (int, float)) and abs(value) < 1e300:  # NaN is not.
+        elif isinstance(value, (int, float)) and abs(value) < 1e300:  # This leaves out NaN.
             yield f"{prefix}{key}"[:_LONGEST_NAME].encode(errors="replace").decode(), float(value)

@@ -11,7 +11,7 @@ from asyncrl.envs.portable import space_codec
 
 
 def descends_from(kind: type, library: str, name: str) -> bool:
-    """Without importing the library."""
+    """Like `issubclass`, but without importing the library."""
     return any(
         parent.__name__ == name and parent.__module__.partition(".")[0] == library
         for parent in kind.__mro__
@@ -55,8 +55,8 @@ class Legacy:
         if not isinstance(result, (tuple, list)) or len(result) != 4:
             return result
         observation, reward, done, info = result
-        cut = bool(done and isinstance(info, dict) and info.get("TimeLimit.truncated"))
-        return observation, reward, bool(done) and not cut, cut, info
+        truncated = bool(done and isinstance(info, dict) and info.get("TimeLimit.truncated"))
+        return observation, reward, bool(done) and not truncated, truncated, info
 
     def render(self) -> Any:
         if not hasattr(self.env, "render"):
@@ -101,7 +101,7 @@ def with_time_limit(env: Any, gym: Any, limit: int) -> Any:
 
 
 def as_gymnasium(env: Any) -> Any:
-    """For Gymnasium's wrappers, which take nothing but its own class and spaces."""
+    """Adapt an environment for Gymnasium's wrappers, which need Gymnasium's class and spaces."""
     import gymnasium
 
     adapted = type("Legacy", (Legacy, gymnasium.Env), {})(env)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from asyncrl.envs.portable.scene import Scene, Turn
+from asyncrl.envs.portable.scene import Scene, SceneStep
 from asyncrl.envs.portable.simulation import MASK, About, Recipe, draw, frame_rate
 from asyncrl.envs.portable.space_codec import encode
 from asyncrl.envs.portable.wrapper_state import WrapperState
@@ -37,24 +37,25 @@ class ParallelScene(Scene):
         observations, infos = self._unpack(self._env.reset(seed=seed), "reset()", 2)
         if not self._env.agents:
             raise broken(self.recipe.name, "it has no agents after reset()")
-        return {str(agent): self._sight(agent, observations, infos) for agent in self._env.agents}
+        return {str(agent): self._observe(agent, observations, infos) for agent in self._env.agents}
 
-    def advance(self, actions: dict[str, Any]) -> Turn:
+    def advance(self, actions: dict[str, Any]) -> SceneStep:
         acting = {self._agents[name]: action for name, action in actions.items()}
         result = self._unpack(self._env.step(acting), "step()", 5)
         observations, rewards, terminated, truncated, infos = result
         staying = [a for a in self._env.agents if not (terminated.get(a) or truncated.get(a))]
-        seen = {str(agent): self._sight(agent, observations, infos) for agent in staying}
-        paid, endings = {}, {}
+        seen = {str(agent): self._observe(agent, observations, infos) for agent in staying}
+        agent_rewards, endings = {}, {}
         for name in actions:
             agent = self._agents[name]
-            paid[name] = rewards.get(agent, 0.0)
+            agent_rewards[name] = rewards.get(agent, 0.0)
             if name not in seen:
-                is_cut = not terminated.get(agent) and (
+                is_truncated = not terminated.get(agent) and (
                     truncated.get(agent) or agent in observations
                 )
-                endings[name] = self._sight(agent, observations, infos) if is_cut else None
-        return Turn(seen, paid, endings, not seen, {k: infos.get(self._agents[k]) for k in actions})
+                endings[name] = self._observe(agent, observations, infos) if is_truncated else None
+        agent_infos = {name: infos.get(self._agents[name]) for name in actions}
+        return SceneStep(seen, agent_rewards, endings, not seen, agent_infos)
 
     def render(self) -> Any:
         return draw(self._env, getattr(self._env, "unwrapped", None))
@@ -68,7 +69,7 @@ class ParallelScene(Scene):
             raise broken(self.recipe.name, f"{call} should return {size} dictionaries")
         return result
 
-    def _sight(self, agent: Any, observations: Any, infos: Any) -> tuple[Any, Any]:
+    def _observe(self, agent: Any, observations: Any, infos: Any) -> tuple[Any, Any]:
         if str(agent) not in self._agents:
             raise broken(self.recipe.name, f"{agent} is not one of its possible_agents")
         if agent not in observations:

@@ -10,23 +10,23 @@ from asyncrl.envs.portable.infos import numbers_in
 from asyncrl.envs.portable.simulation import Recipe, Simulation
 
 
-class Turn(NamedTuple):
+class SceneStep(NamedTuple):
     """What one step of a scene brings. Each dictionary is by agent."""
 
     seen: dict[str, Any]
-    """The observation of those who act next, and the action mask in their `info`."""
+    """For each agent that acts next, its observation and the action mask in its `info`."""
     rewards: dict[str, Any]
-    """Of those who acted."""
+    """The reward of each agent that acted."""
     endings: dict[str, Any]
-    """None for those who terminated, and the last that was seen by those who were cut off."""
+    """None for an agent that terminated, and the last observation and mask for a truncated one."""
     is_over: bool
     """Whether the episode of the whole scene has ended."""
     infos: dict[str, Any]
-    """Of those who acted. `step` keeps only the numbers, and in training only at an ending."""
+    """Each acting agent's `info`. `step` keeps only numbers, and in training only at an ending."""
 
 
 class Scene(Simulation):
-    """`reset` gives what is `seen`, and `step` a `Turn`. When no agent is left, it starts anew."""
+    """`reset` returns the `seen` of a `SceneStep`. A scene resets when no agent is left."""
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
@@ -36,26 +36,26 @@ class Scene(Simulation):
     def begin(self, seed: int | None) -> dict[str, Any]: ...
 
     @abstractmethod
-    def advance(self, actions: dict[str, Any]) -> Turn: ...
+    def advance(self, actions: dict[str, Any]) -> SceneStep: ...
 
     def reset(self, seed: int | None) -> dict[str, Any]:
         self._steps = 0
         return self.begin(seed)
 
-    def step(self, action: dict[str, Any]) -> Turn:
-        turn = self.advance(action)
+    def step(self, action: dict[str, Any]) -> SceneStep:
+        result = self.advance(action)
         for _ in range(self.recipe.action_repeat - 1):
-            if turn.endings or turn.seen.keys() != action.keys():
+            if result.endings or result.seen.keys() != action.keys():
                 break
-            earlier, turn = turn.rewards, self.advance(action)
-            turn = turn._replace(rewards={k: x + earlier[k] for k, x in turn.rewards.items()})
-        self._steps = 0 if turn.is_over else self._steps + 1
-        if turn.seen and self._steps != self.recipe.step_limit:
-            told = turn.endings if self.recipe.starts_anew else action
-            return turn._replace(infos={k: numbers_in(turn.infos.get(k)) for k in told})
-        cut = {agent: turn.seen[agent] for agent in action if agent not in turn.endings}
+            earlier, result = result.rewards, self.advance(action)
+            result = result._replace(rewards={k: x + earlier[k] for k, x in result.rewards.items()})
+        self._steps = 0 if result.is_over else self._steps + 1
+        if result.seen and self._steps != self.recipe.step_limit:
+            reported = result.endings if self.recipe.autoresets else action
+            return result._replace(infos={k: numbers_in(result.infos.get(k)) for k in reported})
+        truncated = {agent: result.seen[agent] for agent in action if agent not in result.endings}
         # Before the reset, which may write into the same arrays.
-        endings = copy.deepcopy({**cut, **turn.endings})
-        infos = {agent: numbers_in(turn.infos.get(agent)) for agent in endings}
-        seen = self.reset(None) if self.recipe.starts_anew else {}
-        return Turn(seen, turn.rewards, endings, True, infos)
+        endings = copy.deepcopy({**truncated, **result.endings})
+        infos = {agent: numbers_in(result.infos.get(agent)) for agent in endings}
+        seen = self.reset(None) if self.recipe.autoresets else {}
+        return SceneStep(seen, result.rewards, endings, True, infos)

@@ -25,21 +25,21 @@ class Recipe(NamedTuple):
     context: dict[str, Any]
     """What a factory or a wrapper may ask for, by naming a parameter after it."""
     seed: int
-    """For a simulator that takes one only when it starts."""
+    """The seed for a simulator that takes one only when it starts."""
 
     @property
-    def starts_anew(self) -> bool:
-        """At an episode's end. The evaluator resets for itself, and twice would skip a level."""
+    def autoresets(self) -> bool:
+        """False in evaluation, which resets by itself. A second reset would skip a level."""
         return self.context["run_mode"] != "eval"
 
 
 class About(NamedTuple):
     name: str
-    """One that resolves to the same environment again."""
+    """A name that resolves to the same environment again."""
     origin: str
-    """In words."""
+    """Where the environment comes from, in words for the user."""
     spaces: dict[str, list[Any]]
-    """Each agent's observations and actions, encoded. A lone agent has no name."""
+    """Each agent's encoded observation and action spaces. A single agent's name is empty."""
     teams: dict[str, str]
     """Each agent's policy unless the settings say otherwise; empty if they all share one."""
     step_limit: int | None
@@ -74,7 +74,7 @@ class Simulation(ABC):
 
 
 def draw(env: Any, bare: Any) -> Any:
-    """A picture that draws random numbers must not change the episode."""
+    """Render a frame, and undo any use of random numbers so that the episode stays the same."""
     generator = getattr(getattr(bare, "np_random", None), "bit_generator", None)
     state = generator and generator.state
     try:

@@ -7,7 +7,7 @@ from typing import Any
 
 from asyncrl.envs.portable.simulation import About, Recipe, Simulation, draw, frame_rate
 from asyncrl.envs.portable.space_codec import encode
-from asyncrl.envs.portable.wrapper_state import WrapperState, layers_of, own
+from asyncrl.envs.portable.wrapper_state import WrapperState, attributes_of, layers_of
 
 
 class Solo(Simulation):
@@ -23,7 +23,7 @@ class Solo(Simulation):
     def about(self) -> About:
         env, recipe = self._env, self._recipe
         spaces = [encode(env.observation_space, "observation"), encode(env.action_space, "action")]
-        limits = [own(layer).get("_max_episode_steps") for layer in layers_of(env)]
+        limits = [attributes_of(layer).get("_max_episode_steps") for layer in layers_of(env)]
         known = [math.ceil(x / recipe.action_repeat) for x in limits if isinstance(x, int)]
         limit = recipe.step_limit or min(known, default=None)
         rate = frame_rate(env, recipe.action_repeat)

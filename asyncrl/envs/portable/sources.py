@@ -77,9 +77,9 @@ class Registered(NamedTuple):
 
 
 def find_source(name: str) -> Factory | Registered:
-    """Its `name` resolves to the same thing again, whatever is registered later."""
+    """The result's `name` resolves to the same thing again, whatever is registered later."""
     if name.startswith("gym:"):
-        with redirect_stderr(io.StringIO()):  # Its notice that it is no longer maintained.
+        with redirect_stderr(io.StringIO()):  # Hides gym's notice that it is unmaintained.
             library = _library("gym", name)
         prefix, wanted = "gym:", name[4:]
     else:
@@ -103,7 +103,7 @@ def find_spec(library: Any, name: str) -> Any:
 def unknown(name: str, library: Any, others: Iterable[str]) -> InputError:
     hint = did_you_mean(name.rpartition(":")[2], [*_ids(library), *others])
     if not hint and not imports.is_path(name):
-        hint = " Name your own as module:Id-v0 or module:factory."
+        hint = " Name a custom environment as module:Id-v0 or module:factory."
     return InputError(f"unknown environment {name!r}.{hint}")
 
 

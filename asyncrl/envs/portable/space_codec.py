@@ -13,7 +13,7 @@ _LEAVES = ("Box", "Discrete", "MultiDiscrete", "MultiBinary")
 
 
 def encode(space: Any, name: str) -> dict[str, Any]:
-    """`name` is what an error calls it."""
+    """`name` names the space in errors."""
     kinds = [kind.__name__ for kind in type(space).__mro__]
     kind = next((known for known in (*_LEAVES, "Dict", "Tuple") if known in kinds), None)
     start = getattr(space, "start", 0)

@@ -1,6 +1,6 @@
-"""A Unity ML-Agents scene, whose agents ask for decisions, as one whose agents step together.
+"""Adapts a Unity ML-Agents scene, whose agents ask for decisions, so that they step together.
 
-Unity gives an agent a new id at will, so each takes a free seat of its behaviour, and the seat is
+Unity gives an agent a new id at will, so each takes a free slot of its behaviour, and the slot is
 the agent that asyncrl knows. A step lasts until all who acted have asked again or ended.
 """
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from asyncrl import imports
 from asyncrl.envs.portable import space_codec
-from asyncrl.envs.portable.scene import Scene, Turn
+from asyncrl.envs.portable.scene import Scene, SceneStep
 from asyncrl.envs.portable.simulation import About, Recipe
 from asyncrl.envs.portable.unity_player import UnityPlayer
 from asyncrl.errors import InputError, broken
@@ -36,7 +36,7 @@ class UnityScene(Scene):
             self._specs = dict(sorted(self._client.behavior_specs.items()))
             if not self._specs:
                 raise InputError(f"no agent of {recipe.name} asks for a decision at its start.")
-            self._seats = {behaviour: self._seats_of(behaviour) for behaviour in self._specs}
+            self._slots = {behaviour: self._slots_of(behaviour) for behaviour in self._specs}
         except BaseException:
             self.close()
             raise
@@ -44,57 +44,58 @@ class UnityScene(Scene):
     def about(self) -> About:
         spaces, teams = {}, {}
         for behaviour, spec in self._specs.items():
-            for seat in self._seats[behaviour]:
-                spaces[seat] = [_observation_space(spec), _action_space(behaviour, spec)]
-                teams[seat] = behaviour.partition("?")[0]
+            for slot in self._slots[behaviour]:
+                spaces[slot] = [_observation_space(spec), _action_space(behaviour, spec)]
+                teams[slot] = behaviour.partition("?")[0]
         name, limit = self.recipe.name, self.recipe.step_limit
         return About(name, "a Unity scene", spaces, teams, limit, None)
 
     def begin(self, seed: int | None) -> dict[str, Any]:
         self._client.reset()
-        self._seated: dict[tuple[str, int], str] = {}
+        self._assigned: dict[tuple[str, int], str] = {}
         self._seen: dict[str, Any] = {}
-        self._held: dict[str, Any] = {}
-        self._listen({}, {})
+        self._repeats: dict[str, Any] = {}
+        self._read_step({}, {})
         self._starters = set(self._seen)
         return dict(self._seen) if self._seen else self.advance({}).seen
 
-    def advance(self, actions: dict[str, Any]) -> Turn:
-        self._held = dict(actions)
+    def advance(self, actions: dict[str, Any]) -> SceneStep:
+        self._repeats = dict(actions)
         rewards, awaited = dict.fromkeys(actions, 0.0), set(actions)
         endings: dict[str, Any] = {}
         for _ in range(_MOST_IDLE_STEPS):
-            self._answer(awaited)
+            self._send_actions(awaited)
             self._client.step()
-            heard = self._listen(rewards, endings)
+            heard = self._read_step(rewards, endings)
             awaited -= heard
             if heard & self._seen.keys() and not awaited:
                 answered = self._seen.keys() - heard
-                if answered:  # Its action would come a turn late.
+                if answered:  # The action of such an agent would come one step late.
                     why = f"{min(answered)} and {min(heard)} take turns, and do not decide together"
                     raise broken(self.recipe.name, why)
                 self._starters -= endings.keys()
                 is_over = not self._starters
                 self._starters = self._starters or set(self._seen)
-                return Turn(dict(self._seen), rewards, endings, is_over and bool(actions), {})
-        raise broken(self.recipe.name, f"{min(awaited, default='every agent')} has gone silent")
+                return SceneStep(dict(self._seen), rewards, endings, is_over and bool(actions), {})
+        idle = min(awaited, default="every agent")
+        raise broken(self.recipe.name, f"{idle} has stopped asking for decisions")
 
     def render(self) -> Any:
         """The first camera that an agent looks through."""
-        views = (x for seat in sorted(self._seen) for x in self._seen[seat][0])
+        views = (x for slot in sorted(self._seen) for x in self._seen[slot][0])
         view = next((x for x in views if x.dtype == np.uint8), None)
         return None if view is None else np.repeat(view, 3 // view.shape[2], axis=2)
 
     def close(self) -> None:
         self._player.close()
 
-    def _seats_of(self, behaviour: str) -> list[str]:
+    def _slots_of(self, behaviour: str) -> list[str]:
         count = max(self._player.max_agents, len(self._client.get_steps(behaviour)[0]))
         stem = re.sub(r"\?team=(\d+)$", r"_team\1", behaviour)
         return [f"{stem}_{number}" for number in range(count)]
 
-    def _listen(self, rewards: dict[str, float], endings: dict[str, Any]) -> set[str]:
-        """Take in the last simulation step. Returns the seats that were heard from."""
+    def _read_step(self, rewards: dict[str, float], endings: dict[str, Any]) -> set[str]:
+        """Read the last simulation step. Returns the slots whose agents asked or ended."""
         unknown = self._client.behavior_specs.keys() - self._specs.keys()
         if unknown:
             raise broken(self.recipe.name, f"{min(unknown)} had no agent when the scene started")
@@ -104,49 +105,48 @@ class UnityScene(Scene):
             for steps in (ended, asking):
                 for row, number in enumerate(steps.agent_id.tolist()):
                     key = (behaviour, number)
-                    seat = self._seated.get(key) or self._seat(key, steps is asking)
-                    if seat is None:
+                    slot = self._assigned.get(key) or self._assign(key, steps is asking)
+                    if slot is None:
                         continue
-                    heard.append(seat)
-                    self._seen[seat] = _sight(steps, row)
-                    has_acted = seat in rewards and seat not in endings
+                    heard.append(slot)
+                    self._seen[slot] = _observe(steps, row)
+                    has_acted = slot in rewards and slot not in endings
                     if has_acted:
-                        rewards[seat] += float(steps.reward[row] + steps.group_reward[row])
+                        rewards[slot] += float(steps.reward[row] + steps.group_reward[row])
                     if steps is ended:
-                        last = self._seen.pop(self._seated.pop(key))
-                        self._held.pop(seat, None)
+                        last = self._seen.pop(self._assigned.pop(key))
+                        self._repeats.pop(slot, None)
                         if has_acted:
-                            endings[seat] = last if ended.interrupted[row] else None
+                            endings[slot] = last if ended.interrupted[row] else None
         return set(heard)
 
-    def _seat(self, key: tuple[str, int], is_asking: bool) -> str | None:
+    def _assign(self, key: tuple[str, int], is_asking: bool) -> str | None:
         if not is_asking:  # It ended before it ever asked.
             return None
-        free = [seat for seat in self._seats[key[0]] if seat not in self._seen]
+        free = [slot for slot in self._slots[key[0]] if slot not in self._seen]
         if not free:
-            count = len(self._seats[key[0]])
-            raise broken(
-                self.recipe.name, f"{key[0]} has over {count} agents. Raise env.kwargs.max_agents"
-            )
-        self._seated[key] = free[0]
+            count = len(self._slots[key[0]])
+            why = f"{key[0]} has more than {count} agents. Increase env.kwargs.max_agents"
+            raise broken(self.recipe.name, why)
+        self._assigned[key] = free[0]
         return free[0]
 
-    def _answer(self, awaited: set[str]) -> None:
+    def _send_actions(self, awaited: set[str]) -> None:
         from mlagents_envs.base_env import ActionTuple
 
         for behaviour, spec in self._specs.items():
             numbers = self._client.get_steps(behaviour)[0].agent_id.tolist()
-            seats = [self._seated[behaviour, number] for number in numbers]
-            if not seats:
+            slots = [self._assigned[behaviour, number] for number in numbers]
+            if not slots:
                 continue
-            if not (self._has_warned or awaited.issuperset(seats)):
+            if not (self._has_warned or awaited.issuperset(slots)):
                 self._has_warned = True
                 print(
                     f"warning: the agents of {self.recipe.name} do not all decide together. One "
                     "that asks before the others gets its last action again.",
                     file=sys.stderr,
                 )
-            rows = np.array([_legal(self._held.get(s), self._seen[s][1], spec) for s in seats])
+            rows = np.array([_legal(self._repeats.get(s), self._seen[s][1], spec) for s in slots])
             kind = "discrete" if spec.action_spec.discrete_size else "continuous"
             self._client.set_actions(behaviour, ActionTuple(**{kind: rows}))
 
@@ -176,7 +176,7 @@ def _action_space(behaviour: str, spec: Any) -> dict[str, Any]:
     return space_codec.multi_discrete(branches)
 
 
-def _sight(steps: Any, row: int) -> tuple[Any, Any]:
+def _observe(steps: Any, row: int) -> tuple[Any, Any]:
     observation = tuple(
         np.rint(255 * x[row].clip(0, 1)).astype(np.uint8) if _is_camera(x.shape[1:]) else x[row]
         for x in steps.obs
@@ -186,7 +186,7 @@ def _sight(steps: Any, row: int) -> tuple[Any, Any]:
 
 
 def _legal(action: Any, mask: Any, spec: Any) -> Any:
-    """A held action may be missing, or no longer allowed."""
+    """The action to repeat, with a legal choice wherever it is missing or now masked."""
     if not spec.action_spec.discrete_size:
         return np.zeros(spec.action_spec.continuous_size) if action is None else action
     chosen = np.zeros(len(mask), int) if action is None else np.ravel(action)

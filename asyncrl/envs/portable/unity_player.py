@@ -67,26 +67,26 @@ class UnityPlayer:
                     side_channels=[engine, values],
                 )
         except exception.UnityWorkerInUseException:
-            raise InputError(f"port {port} is taken. Set env.kwargs.base_port.") from None
+            raise InputError(f"port {port} is taken. Set another env.kwargs.base_port.") from None
         except BaseException:
             self._kill()
             raise
 
     def close(self) -> None:
-        """The client alone would give a player that hangs a minute to quit."""
-        impatience = threading.Timer(_QUIT_SECONDS, self._kill)
-        impatience.start()
+        """Kill a player that does not quit soon. The client would wait a minute for it."""
+        timer = threading.Timer(_QUIT_SECONDS, self._kill)
+        timer.start()
         try:
             self.client.close()
         finally:
-            impatience.cancel()
+            timer.cancel()
 
     def _kill(self) -> None:
         if self._process is not None:
             self._process.kill()
 
     def _launch(self, path: str, arguments: list[str]) -> subprocess.Popen[bytes]:
-        """In this process group, where the client would let a player outlive a killed worker."""
+        """Start the player in this process group, so that it cannot outlive a killed worker."""
         command = [str(Path(self._program).absolute()), *arguments]
         try:
             self._process = subprocess.Popen(command, stdout=subprocess.DEVNULL)

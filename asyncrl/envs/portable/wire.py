@@ -38,7 +38,7 @@ class _Unpickler(pickle.Unpickler):
 
 
 def dumps(message: Any) -> bytes:
-    """Numbers, text, arrays and containers arrive as they were. Of anything else, its type."""
+    """Numbers, text, arrays and containers are kept. Anything else becomes its type's name."""
     stream = io.BytesIO()
     _Pickler(stream, protocol=4).dump(message)
     return stream.getvalue()

@@ -13,17 +13,17 @@ import numpy as np
 
 class WrapperState:
     def __init__(self, env: Any) -> None:
-        """Of an environment that has just been built."""
+        """`env` must have just been built."""
         self._env = env
         self._first = self._numbers()
 
     def read(self) -> dict[str, Any]:
-        """The numbers that have changed since then, by names such as `Wrapper.obs_rms.mean`."""
+        """The numbers that changed since the build, by names such as `Wrapper.obs_rms.mean`."""
         return {name: x for name, x in self._numbers().items() if x != self._first.get(name)}
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Whatever has no place of its shape is left out: the wrappers may have been changed."""
-        for name, owner, key in _attributes(self._env):
+        """Skip values that match no attribute or shape, since the wrappers may have changed."""
+        for name, owner, key in _statistics(self._env):
             if name not in state:
                 continue
             old, new = vars(owner)[key], np.array(state[name])
@@ -34,7 +34,7 @@ class WrapperState:
             vars(owner)[key] = new if new.ndim or isinstance(old, np.ndarray) else new.item()
 
     def _numbers(self) -> dict[str, Any]:
-        values = {name: vars(owner)[key] for name, owner, key in _attributes(self._env)}
+        values = {name: vars(owner)[key] for name, owner, key in _statistics(self._env)}
         return {
             name: np.asarray(x).tolist()
             for name, x in values.items()
@@ -43,20 +43,20 @@ class WrapperState:
 
 
 def layers_of(env: Any) -> list[Any]:
-    """From the outermost wrapper inwards."""
+    """The wrappers from the outermost inwards, and then the bare environment."""
     layers = [env]
-    while hasattr(own(layers[-1]).get("env"), "action_space"):
+    while hasattr(attributes_of(layers[-1]).get("env"), "action_space"):
         layers.append(layers[-1].env)
     return layers
 
 
-def own(thing: Any) -> dict[str, Any]:
-    """Its attributes, but not those that a wrapper fetches from what it wraps."""
+def attributes_of(thing: Any) -> dict[str, Any]:
+    """An object's attributes, without those that a wrapper fetches from what it wraps."""
     return getattr(thing, "__dict__", {})
 
 
-def _attributes(env: Any) -> Iterator[tuple[str, Any, str]]:
-    """Of each wrapper that transforms observations or keeps a mean, and of each running mean."""
+def _statistics(env: Any) -> Iterator[tuple[str, Any, str]]:
+    """The attributes of running means, and of wrappers that keep one or change observations."""
     layers, names = layers_of(env)[::-1], []
     for layer in layers:
         name = type(layer).__name__
@@ -65,18 +65,20 @@ def _attributes(env: Any) -> Iterator[tuple[str, Any, str]]:
         names.append(name)
         owners = {
             f"{name}.{key}": x
-            for key, x in own(layer).items()
+            for key, x in attributes_of(layer).items()
             if _keeps_a_mean(x) and not hasattr(x, "action_space")
         }
         if layer is not layers[0] and (hasattr(type(layer), "observation") or _keeps_a_mean(layer)):
             owners[name] = layer
         for prefix, owner in owners.items():
-            for key in own(owner):
+            for key in attributes_of(owner):
                 yield f"{prefix}.{key}", owner, key
 
 
 def _keeps_a_mean(thing: Any) -> bool:
-    return isinstance(own(thing), dict) and any("mean" in str(key) for key in own(thing))
+    return isinstance(attributes_of(thing), dict) and any(
+        "mean" in str(key) for key in attributes_of(thing)
+    )
 
 
 def _is_numeric(value: Any) -> bool:
