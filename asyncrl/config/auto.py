@@ -9,7 +9,7 @@ from asyncrl.config.presets import Layer, Trait, presets
 from asyncrl.errors import InputError
 
 _COSTLY_SECONDS = {False: 0.5e-3, True: 5e-3}
-"""Of a step, divided by the number of workers; without images and with them.
+"""The time of a step per worker above which a replay pays, without images and with them.
 
 A replay needs about a tenth of PPO's steps, but ten times this much work on each of them.
 """
@@ -28,7 +28,7 @@ class Choice(NamedTuple):
 
 
 def choose(given: Layer, traits: Collection[Trait], step_seconds: float | None) -> Choice:
-    """The first in the order of preference that goes with everything that the user has `given`."""
+    """The most preferred algorithm that accepts all the settings that the user has `given`."""
     general = resolve.check(without_algorithm(given))
     is_costly, cost = False, "the cost of a step could not be measured"
     if step_seconds is not None:

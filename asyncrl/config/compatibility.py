@@ -16,10 +16,10 @@ def check_choices(settings: Settings) -> None:
     is_custom_dqn = is_path(name) and isinstance(settings.algo, TransitionSettings)
     why = "it learns from single transitions" if is_custom_dqn else preset.why_no_memory
     if settings.network.lstm and why:
-        able = _those(lambda other: not other.why_no_memory)
-        raise InputError(f"{name} takes no --lstm, because {why}. These algorithms do: {able}.")
+        able = _algorithms_that(lambda other: not other.why_no_memory)
+        raise InputError(f"{name} takes no --lstm, because {why}. --lstm works with: {able}.")
     if "name" in settings.replay.model_fields_set and kind not in preset.replays:
-        able = _those(lambda other: kind in other.replays)
+        able = _algorithms_that(lambda other: kind in other.replays)
         if preset.replays == ("none",):
             raise InputError(f"{name} cannot learn from a replay. --replay works with: {able}.")
         needs = " or ".join(preset.replays)
@@ -32,14 +32,16 @@ def check_choices(settings: Settings) -> None:
 
 
 def check_fit(settings: Settings, traits: Collection[Trait]) -> None:
-    """For complete settings."""
+    """The checks that need the complete settings and the traits of the environment."""
     _check_custom_parts(settings)
     _check_repeatable(settings)
-    _check_evaluation(settings)
+    evaluation = settings.evaluation
+    if evaluation.every is None and (evaluation.render or evaluation.video):
+        raise InputError("--eval-render and --eval-video also need --eval-every.")
     if settings.network.name in CNNS and "pixels" not in traits:
         raise InputError(
-            f"{settings.network.name} needs images, and {settings.env.name} shows none. "
-            "Use --network mlp."
+            f"{settings.network.name} needs images, and the observations of {settings.env.name} "
+            "have none. Use --network mlp."
         )
     has_frames = "atari" in traits or ("pixels" in traits and settings.env.frame_stack > 1)
     if settings.network.motion_gain is not None and not has_frames:
@@ -55,7 +57,7 @@ def check_fit(settings: Settings, traits: Collection[Trait]) -> None:
         )
     if isinstance(settings.algo, TransitionSettings):
         if replay.prefill == "random" and replay.name == "none":
-            raise InputError("replay.prefill=random needs a replay.")
+            raise InputError("replay.prefill=random needs a replay. Add --replay uniform.")
         if settings.network.lstm and replay.actor_priorities:
             raise InputError("replay.actor_priorities cannot be used with --lstm.")
         if settings.burn_in > settings.algo.rollout_length:
@@ -65,7 +67,7 @@ def check_fit(settings: Settings, traits: Collection[Trait]) -> None:
         if settings.network.shared and "continuous" in traits:
             raise InputError(f"network.shared must be false: {name} trains its critics separately.")
     else:
-        able = _those(lambda other: issubclass(other.settings, TransitionSettings))
+        able = _algorithms_that(lambda other: issubclass(other.settings, TransitionSettings))
         for key, wanted in (
             ("replay.prefill=random", replay.prefill == "random"),
             ("replay.actor_priorities", replay.actor_priorities),
@@ -73,7 +75,7 @@ def check_fit(settings: Settings, traits: Collection[Trait]) -> None:
             if wanted:
                 raise InputError(
                     f"{name} learns from each new rollout of its own policy, so it takes no {key}. "
-                    f"These do: {able}."
+                    f"That setting works with: {able}."
                 )
 
 
@@ -83,7 +85,7 @@ def _check_repeatable(settings: Settings) -> None:
         (settings.workers > 1, "one worker, because several would update in a random order"),
         (settings.central, "the workers topology, because a learner runs at its own pace"),
         (settings.max_time is not None, "--steps in place of --max-time, which depends on speed"),
-        (settings.stop_at_return is not None, "no --stop-at-return, whose moment depends on speed"),
+        (settings.stop_at_return is not None, "no --stop-at-return, whose timing depends on speed"),
         (
             resources.worker_threads > 1 or resources.worker_device.startswith("gpu"),
             "one thread on a CPU, so that numbers are added in a fixed order",
@@ -91,12 +93,6 @@ def _check_repeatable(settings: Settings) -> None:
     ):
         if settings.repeatable and breaks_it:
             raise InputError(f"--repeatable needs {needs}.")
-
-
-def _check_evaluation(settings: Settings) -> None:
-    evaluation = settings.evaluation
-    if evaluation.every is None and (evaluation.render or evaluation.video):
-        raise InputError("--eval-render and --eval-video also need --eval-every.")
 
 
 def _check_custom_parts(settings: Settings) -> None:
@@ -122,17 +118,17 @@ def _check_custom_parts(settings: Settings) -> None:
 def check_actions(settings: Settings, traits: Collection[Trait]) -> None:
     name, env = settings.algo.name, settings.env.name
     reasons: dict[Trait, str] = {
-        "discrete": f"needs continuous actions, and those of {env} are discrete",
-        "branched": f"needs an action that is one choice, and those of {env} are several",
-        "continuous": f"needs discrete actions, and those of {env} are continuous",
-        "unbounded": f"needs both bounds on every action, and those of {env} lack one",
+        "discrete": f"needs continuous actions, but the actions of {env} are discrete",
+        "branched": f"needs one choice per action, but an action of {env} has several",
+        "continuous": f"needs discrete actions, but the actions of {env} are continuous",
+        "unbounded": f"needs both bounds on every action, but an action of {env} lacks a bound",
     }
     kinds = {kind for kind in reasons if kind in traits}
     for kind, reason in reasons.items():
         if kind in kinds and kind not in presets()[settings.algo.family].actions:
-            able = _those(lambda other: kinds.issubset(other.actions))
-            raise InputError(f"{name} {reason}. These can learn it: {able}.")
+            able = _algorithms_that(lambda other: kinds.issubset(other.actions))
+            raise InputError(f"{name} {reason}. Use one of these algorithms: {able}.")
 
 
-def _those(can: Callable[[Preset], bool]) -> str:
+def _algorithms_that(can: Callable[[Preset], bool]) -> str:
     return ", ".join(name for name, preset in presets().items() if can(preset))

@@ -81,7 +81,7 @@ def check_readable(content: dict[str, Any], source: str) -> None:
 
 
 def parse_yaml(text: str, source: str) -> Any:
-    """The value that `text` spells. `source` names it in errors."""
+    """The value that `text` holds. `source` names it in errors."""
     with suppress(ValueError, RecursionError):
         json.loads(text)
         text = text.replace("\t", " ")  # JSON may be indented with tabs; YAML may not.

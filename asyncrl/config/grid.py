@@ -32,7 +32,7 @@ class Point(NamedTuple):
 
 
 def parse_grid(assignments: list[str], seeds: str | None) -> Grid:
-    """Any seeds come last."""
+    """The grid that `--grid` and `--seeds` give. The seed is its last key."""
     axes = [_parse_axis(assignment) for assignment in assignments]
     axes += [] if seeds is None else [(SEED, _parse_seeds(seeds))]
     grid: Grid = {}
@@ -49,7 +49,7 @@ def parse_grid(assignments: list[str], seeds: str | None) -> Grid:
 
 
 def points_of(grid: Grid) -> list[Point]:
-    """Seed by seed, so that an unfinished sweep has something of every setting."""
+    """The runs, ordered by seed, so that an unfinished sweep has results for every setting."""
     keys = sorted(grid, key=lambda key: key != SEED)
     products = itertools.product(*(grid[key] for key in keys))
     ordered = ({key: values[keys.index(key)] for key in grid} for values in products)
@@ -57,7 +57,7 @@ def points_of(grid: Grid) -> list[Point]:
 
 
 def spelt(value: Any) -> str:
-    """As `--set` takes it."""
+    """The value as text, in the form that `--set` takes."""
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 
@@ -92,7 +92,7 @@ def _parse_seeds(text: str) -> list[int]:
 
 
 def _name(values: dict[str, Any]) -> str:
-    """Where it had to be changed to be a file's, a digest keeps it apart from others."""
+    """A run's directory name. If it had to be altered to be valid, a digest keeps it unique."""
     text = ",".join(f"{key}={_short(value)}" for key, value in values.items())
     safe = re.sub(r"[^\w.=,+-]+", "_", text, flags=re.ASCII)[:_LONGEST_NAME]
     digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()

@@ -29,7 +29,7 @@ def usable_cores() -> int:
 
 
 def available_memory() -> int:
-    """In bytes. Cached files count as free, since the kernel gives them up first."""
+    """The free bytes. Cached files count as free, since the kernel gives them up first."""
     limits = [int(psutil.virtual_memory().available)]
     for group in _cgroups("memory"):
         for *files, prefix in _MEMORY_FILES:
@@ -45,7 +45,7 @@ def available_memory() -> int:
 
 
 def _slurm(name: str) -> int:
-    """0 if it is not set."""
+    """The value of a Slurm variable, or 0 if it is not set."""
     value = os.environ.get(f"SLURM_{name}", "")
     return int(value) if value.isdecimal() else 0
 
@@ -56,12 +56,12 @@ def _cgroups(controller: str) -> Iterator[Path]:
         lines = (line.split(":", 2) for line in _lines("cgroup"))
         paths = {name: Path(path) for _, names, path in lines for name in names.split(",")}
         for mount in map(str.split, _lines("mountinfo")):
-            root, place, kind, options = mount[3], Path(mount[4]), mount[-3], mount[-1]
+            root, mount_point, kind, options = mount[3], Path(mount[4]), mount[-3], mount[-1]
             is_version_1 = kind == "cgroup" and controller in options.split(",")
-            own = paths.get(controller if is_version_1 else "")
-            if own is not None and (is_version_1 or kind == "cgroup2"):
-                inner = own.relative_to(root) if own.is_relative_to(root) else Path()
-                yield from (place / level for level in (inner, *inner.parents))
+            cgroup = paths.get(controller if is_version_1 else "")
+            if cgroup is not None and (is_version_1 or kind == "cgroup2"):
+                inner = cgroup.relative_to(root) if cgroup.is_relative_to(root) else Path()
+                yield from (mount_point / level for level in (inner, *inner.parents))
 
 
 def _lines(name: str) -> list[str]:

@@ -114,7 +114,7 @@ def help_lines(algo: type[AlgoSettings]) -> dict[str, str]:
 def validated(
     model: type[Checked], content: Any, algorithm: str = DEFAULT_ALGORITHM, *prefix: str
 ) -> Checked:
-    """Raises an `InputError` of one line. `prefix` is the section that `content` stands for."""
+    """Validate `content`, or raise a one-line `InputError`. `prefix` names its section."""
     try:
         return model.model_validate(content)
     except ValidationError as error:

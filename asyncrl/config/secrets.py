@@ -84,13 +84,13 @@ def concealed(layer: Layer) -> tuple[Layer, dict[str, str]]:
         if type(value) not in (int, str) or value == "":
             return value
         if secret_key and not variables.REFERENCE.search(str(value)):
-            # A game may have a token "X" or a secret 7.
+            # Short values are kept: a game may have token="X" or secret=7.
             is_long = len(str(value)) >= _SHORTEST_SECRET[type(value)]
             if is_long or re.search(rf"{_PASSWORD}$", _words(secret_key)):
                 return refer(key, value)
         if isinstance(value, int):
             return value
-        return _within(value, lambda kind, secret: refer(f"{key}.{kind}", secret))
+        return _replace_credentials(value, lambda kind, secret: refer(f"{key}.{kind}", secret))
 
     return map_kwargs(layer, conceal), found
 
@@ -104,7 +104,7 @@ def hide(layer: Layer) -> Layer:
 
 
 def redact(text: str) -> str:
-    """For messages, which may quote a setting or an exception of the user's code."""
+    """Replace known secrets in a message, which may quote a setting or a user's exception."""
     for name, value in sorted(variables.held.items(), key=lambda item: -len(item[1])):
         if len(value) >= _SHORTEST_SECRET[str]:
             spellings = "|".join(map(re.escape, (value, repr(value)[1:-1])))
@@ -113,11 +113,11 @@ def redact(text: str) -> str:
 
 
 def redact_word(word: str) -> str:
-    """For one word of a command line."""
-    return _within(redact(word), lambda kind, secret: "***")
+    """Replace the secrets in one word of a command line."""
+    return _replace_credentials(redact(word), lambda kind, secret: "***")
 
 
-def _within(text: str, replace: Callable[[str, str], str]) -> str:
+def _replace_credentials(text: str, replace: Callable[[str, str], str]) -> str:
     """Replace the credentials inside URLs and connection strings."""
     spans = [(x.span("secret"), "password") for url in _IN_URLS for x in url.finditer(text)]
     for found in (x for assignment in _ASSIGNMENTS for x in assignment.finditer(text)):

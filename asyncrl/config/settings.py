@@ -150,7 +150,7 @@ class EnvSettings(Section):
         return rule
 
     def imports(self) -> list[str]:
-        """The import paths and programs that building it follows."""
+        """The import paths and programs that are used to build the environment."""
         named = [self.name] if is_path(self.name) else []
         return named + [wrapper.name for wrapper in self.wrappers] + [*filter(None, [self.python])]
 
@@ -173,7 +173,7 @@ class AlgoSettings(Section):
 
     @property
     def family(self) -> str:
-        """The name of its preset."""
+        """The name of the algorithm's preset."""
         return self.like or self.name
 
 
@@ -231,7 +231,7 @@ class OptimizerSettings(Section):
 
     @model_validator(mode="after")
     def _schedule_fits(self) -> "OptimizerSettings":
-        check_ends(self.schedule, 1, self.final_fraction, "the step size")
+        check_ends(self.schedule, 1, self.final_fraction, "the learning rate")
         return self
 
 
@@ -368,10 +368,10 @@ class Settings(Section):
         return getattr(self.algo, "burn_in", 0) if replayed else 0
 
     def agent_imports(self) -> list[str]:
-        """The import paths that building its networks follows."""
+        """The import paths that are used to build the networks."""
         return [self.algo.name] * is_path(self.algo.name) + self.network.imports()
 
     def training_imports(self) -> list[str]:
-        """The import paths that only training follows."""
+        """The import paths that only training uses."""
         names = (self.optimizer.name, self.replay.name, getattr(self.algo, "noise", ""))
         return [name for name in names if is_path(name)]

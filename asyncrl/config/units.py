@@ -36,13 +36,13 @@ def parse_duration(value: object) -> object:
 
 
 def format_duration(seconds: float) -> str:
-    """H:MM:SS."""
+    """Format as H:MM:SS."""
     minutes, second = divmod(round(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{second:02}"
 
 
 def format_score(score: float | None) -> str:
-    """A score in small units keeps two digits."""
+    """Format a score. One that is close to 0 keeps two significant digits."""
     if score is None:
         return "-"
     return f"{score:.2g}" if 0 < abs(score) < 0.1 else f"{score:,.{1 if abs(score) >= 10 else 2}f}"

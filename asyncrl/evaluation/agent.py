@@ -28,7 +28,7 @@ class Agent:
     def act(self, observation: Any, *, action_mask: Any = None, agent: Any = None) -> Any:
         """The action for one observation, ready for the environment's `step`.
 
-        `action_mask` is that of the `info`. With several agents, `agent` says whose turn it is.
+        `action_mask` comes from the `info`. With several agents, `agent` names the one that acts.
         """
         agent = None if agent is None else str(agent)
         policy = self._policy(agent)
@@ -43,10 +43,10 @@ class Agent:
             raise InputError(f"{misfit}.") from None
         if is_new := agent not in self._episodes:
             self._episodes[agent] = (self._trained.start(policy, 1, self._rng), Stack(spaces, 1))
-        (acting, stack), seen = self._episodes[agent], intake.observations
+        (acting, stack), observations = self._episodes[agent], intake.observations
         if spaces.depth > 1:
-            seen = stack.push(seen, np.array([is_new]))
-        return spaces.to_env_actions(acting.act(seen))[0]
+            observations = stack.push(observations, np.array([is_new]))
+        return spaces.to_env_actions(acting.act(observations))[0]
 
     def reset(self, agent: Any = None) -> None:
         """Forget the episode so far, or one agent's. Call it whenever the environment is reset."""

@@ -19,13 +19,16 @@ from asyncrl.envs.portable.seeding import globals_preserved, seed_globals
 from asyncrl.envs.scoring import info_means
 from asyncrl.errors import broken
 from asyncrl.evaluation import rendering
-from asyncrl.evaluation.options import ENDLESS_STEPS, Options
+from asyncrl.evaluation.options import Options
 from asyncrl.evaluation.policies import TrainedPolicies
 from asyncrl.evaluation.trust import check_trust, variables_in, with_network
 from asyncrl.imports import IN_SCRIPT, is_path
 from asyncrl.learning.loop import EnvironmentLoop
 from asyncrl.learning.timings import Timings
 from asyncrl.runs.checkpoint import Checkpoint, History
+
+ENDLESS_STEPS = 1_000_000
+"""An episode that is this long, and far longer than those of training, is taken to have no end."""
 
 
 @dataclass(frozen=True)
@@ -40,9 +43,9 @@ class Evaluation:
     interrupted: bool = False
     """Whether the window was closed before the last episode ended."""
     policy_returns: dict[str, list[float]] = field(default_factory=dict)
-    """If there are several policies, each one's in the episodes that it took part in."""
+    """With several policies, each one's returns in the episodes that it took part in."""
     info_means: dict[str, float] = field(default_factory=dict)
-    """Of each number in the episodes' last `info`."""
+    """The mean of each number in the episodes' last `info`."""
     unfinished: list[bool] = field(default_factory=list)
     """For each episode, whether the evaluator stopped it before its end."""
 
@@ -106,7 +109,9 @@ def evaluate_checkpoint(
             f"Evaluating {path} (step {checkpoint.history.steps:,}) on {settings.name}, "
             f"{policy}{f' with epsilon {epsilon:g}' if epsilon else ''}"
         )
-        limit = options.max_episode_steps or max(env.step_limit or 0, _endless(checkpoint.history))
+        limit = options.max_episode_steps or max(
+            env.step_limit or 0, _step_limit(checkpoint.history)
+        )
         for number in range(options.episodes):
             seed = np.random.SeedSequence(options.seed, spawn_key=(number,))
             env.restore_wrappers(checkpoint.history.wrapper_state)
@@ -117,24 +122,24 @@ def evaluate_checkpoint(
                 break
             scores = {name: tally.scores() for name, tally in tallies.items()}
             infos += [info for tally in tallies.values() for info in tally.infos.values()]
-            returns.append(fmean(score for own in scores.values() for score in own))
+            returns.append(fmean(score for xs in scores.values() for score in xs))
             lengths.append(length)
             unfinished.append(stopped)
-            means = {name: fmean(own) for name, own in scores.items() if own and name != SOLE}
+            means = {name: fmean(xs) for name, xs in scores.items() if xs and name != SOLE}
             for name, mean in means.items():
                 by_policy[name].append(mean)
             note = "".join(f"; {name} {mean:g}" for name, mean in means.items())
             note += " (unfinished; see --max-episode-steps)" if stopped else ""
             say(f"episode {number + 1}: return {returns[-1]:g} in {length:,} steps{note}")
             if stopped and options.max_episode_steps is None:
-                break  # Each of the others might take as long.
+                break  # The other episodes might take as long.
     step = checkpoint.history.steps
     return Evaluation(
         returns, lengths, step, video, interrupted, dict(by_policy), info_means(infos), unfinished
     )
 
 
-def _endless(history: History) -> int:
+def _step_limit(history: History) -> int:
     mean_length = history.steps // history.episodes if history.episodes else 0
     return max(ENDLESS_STEPS, 10 * mean_length)
 
@@ -152,12 +157,12 @@ def _episode(
     trained: TrainedPolicies,
     seed: np.random.SeedSequence,
     limit: int,
-    outputs: list[rendering.Screen],
+    outputs: list[rendering.FrameSink],
     on_step: Callable[[], None],
 ) -> tuple[dict[str, "_Tally"], int, bool]:
-    """The tally of each policy's agents, its length, and whether `limit` stopped it.
+    """Run one episode. Returns each policy's scores, the length, and whether `limit` ended it.
 
-    An agent that starts over before the others are done scores only its first time.
+    If an agent starts again before the others are done, only its first episode counts.
     """
     rng = np.random.default_rng(seed)
     env_seed, global_seed = rng.integers(2**31, size=2).tolist()
@@ -183,20 +188,20 @@ class _Tally:
     def __init__(self, size: int) -> None:
         self.infos: dict[int, dict[str, float]] = {}
         self._scores = np.zeros(size)
-        self._has_played, self._has_ended = np.zeros((2, size), bool)
+        self._has_acted, self._has_ended = np.zeros((2, size), bool)
 
     def add(self, step: Step) -> None:
         self._scores += step.rewards * ~self._has_ended
         self.infos |= {k: x for k, x in (step.infos or {}).items() if not self._has_ended[k]}
-        self._has_played |= step.valid
+        self._has_acted |= step.valid
         self._has_ended |= step.terminated | step.truncated
 
     def scores(self) -> list[float]:
-        return self._scores[self._has_played].tolist()
+        return self._scores[self._has_acted].tolist()
 
 
 def _env_settings(checkpoint: Checkpoint, options: Options) -> tuple[EnvSettings, str | None]:
-    """Also the environment's name, if the user gave it."""
+    """The settings of the environment to evaluate on, and its name if the user gave one."""
     trained = checkpoint.settings.env
     if options.env_python is not None:
         trained = trained.model_copy(update={"python": options.env_python})

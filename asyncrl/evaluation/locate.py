@@ -10,13 +10,13 @@ from asyncrl.runs import directory
 from asyncrl.runs.checkpoint import Checkpoint, read_checkpoint
 from asyncrl.runs.sweep import is_sweep
 
-_START_PATIENCE = 15.0
+_START_TIMEOUT = 15.0
 """How long a watcher waits for a run that is being started at the same moment."""
 
 
 def locate(name: str) -> Path:
-    """A file; a run's latest checkpoint or a sweep's best; a bare name in the newest run."""
-    path = _meaning(name)
+    """Find a file, a run's latest checkpoint, a sweep's best one, or a file of the newest run."""
+    path = _path_of(name)
     if not path.exists():
         raise _missing(name, path)
     return path
@@ -24,14 +24,14 @@ def locate(name: str) -> Path:
 
 def follow(name: str) -> Iterator[tuple[Path, Checkpoint]]:
     """The checkpoint as it is, then each newer one, until its run has ended."""
-    deadline = time.monotonic() + _START_PATIENCE
-    while not (path := _meaning(name)).exists():
+    deadline = time.monotonic() + _START_TIMEOUT
+    while not (path := _path_of(name)).exists():
         if time.monotonic() > deadline and not directory.is_training(path.parent):
             raise _missing(name, path)
         time.sleep(timeouts.POLL)
     seen_file = seen_step = None
     while True:
-        # Asked first: a run that has ended by now has already written its last checkpoint.
+        # Check this first: a run that has ended by now has already written its last checkpoint.
         training = directory.is_training(path.parent)
         try:
             stat = path.stat()
@@ -48,7 +48,7 @@ def follow(name: str) -> Iterator[tuple[Path, Checkpoint]]:
         time.sleep(timeouts.POLL)
 
 
-def _meaning(name: str) -> Path:
+def _path_of(name: str) -> Path:
     path = Path(name)
     try:
         if path.is_dir():

@@ -7,12 +7,9 @@ from asyncrl.config.resolve import validated
 from asyncrl.config.settings import Fraction, Integer, PolicyKind, Real, Section, setting
 from asyncrl.errors import InputError
 
-ENDLESS_STEPS = 1_000_000
-"""An episode that is this long, and far longer than those of training, is taken to have no end."""
-
 
 class Options(Section):
-    """They are the flags of `asyncrl-eval`."""
+    """The flags of `asyncrl-eval`."""
 
     episodes: Integer = setting(10, ge=1)
     seed: Integer = setting(0, ge=0)

@@ -14,13 +14,13 @@ from asyncrl.runs.checkpoint import Checkpoint
 
 
 class TrainedPolicies:
-    """Their normalizers stay as the checkpoint has them."""
+    """The networks of a checkpoint, with its normalizers frozen."""
 
     def __init__(self, checkpoint: Checkpoint, policy: str | None, epsilon: float | None) -> None:
         self.spaces, self.wrapper_state = checkpoint.policies, checkpoint.history.wrapper_state
         self._policies = policies = PolicySet(checkpoint.settings, self.spaces)
         self.behaviours = choose_behaviours(policies, policy, epsilon)
-        with globals_preserved():  # Keras draws its initializers' seeds from them.
+        with globals_preserved():  # Keras draws seeds from the global random generators.
             self._networks = networks = LocalNetworks(policies.build)
         for group, layout in networks.layouts.items():
             networks.load(group, layout.join(checkpoint.named(group, "weights")))

@@ -10,7 +10,7 @@ import numpy as np
 from asyncrl.errors import InputError, RunError
 from asyncrl.runs.atomic import replacing
 
-Screen = Callable[[np.ndarray], None]
+FrameSink = Callable[[np.ndarray], None]
 
 _WINDOW_HEIGHT = 640
 _INVISIBLE_DRIVERS = ("dummy", "offscreen")
@@ -27,7 +27,7 @@ def is_plainly_headless() -> bool:
 
 
 def prepare_to_draw() -> None:
-    """Where there plainly is no display, tell SDL so: it complains as it searches for one."""
+    """Without a display, choose the dummy driver, because SDL prints errors as it searches."""
     if is_plainly_headless():
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 
@@ -44,7 +44,7 @@ def has_display() -> bool:
 
 
 @contextmanager
-def window(title: str, fps: float) -> Iterator[Screen]:
+def window(title: str, fps: float) -> Iterator[FrameSink]:
     """Small frames are enlarged by a whole factor, so that their pixels stay sharp."""
     import pygame
 
@@ -74,7 +74,7 @@ def window(title: str, fps: float) -> Iterator[Screen]:
 
 
 @contextmanager
-def video(path: Path, fps: float) -> Iterator[Screen]:
+def video(path: Path, fps: float) -> Iterator[FrameSink]:
     """An H.264 file that appears, whole, when the block ends without an error."""
     import imageio_ffmpeg
 
@@ -97,7 +97,10 @@ def video(path: Path, fps: float) -> Iterator[Screen]:
             )
             writer.send(None)
         if frame.shape != shape:
-            raise RunError(f"the environment's picture changed from {shape} to {frame.shape}.")
+            raise RunError(
+                f"the environment's picture changed from {shape} to {frame.shape}, but all frames "
+                "of a video must have the same size."
+            )
         try:
             writer.send(frame)
         except OSError:

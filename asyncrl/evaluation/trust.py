@@ -1,4 +1,4 @@
-"""A checkpoint imports and starts nothing unless its reader allows it."""
+"""A checkpoint imports and starts nothing unless the user allows it."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -16,26 +16,28 @@ class Untrusted(InputError):
     """The checkpoint needs --trust."""
 
 
-def check_trust(path: Path, names: Iterable[str], own: Collection[str | None], trust: bool) -> None:
-    """The `own` names need no trust, because the user gave them. Nor do the script's objects."""
-    foreign = [
+def check_trust(
+    path: Path, names: Iterable[str], given: Collection[str | None], trust: bool
+) -> None:
+    """The names that the user has `given` need no trust, and neither do the script's objects."""
+    untrusted = [
         name
-        for name in Counter[str | None](names) - Counter(own)
+        for name in Counter[str | None](names) - Counter(given)
         if name and name not in imports.pickled_objects
     ]
-    if foreign and not trust:
-        code = ", ".join(repr(name) for name in foreign if not name.startswith("$"))
-        read = ", ".join(name for name in foreign if name.startswith("$"))
-        deeds = [f"import or start {code}, which runs code"] * bool(code)
-        deeds += [f"read {read} from the environment"] * bool(read)
+    if untrusted and not trust:
+        code = ", ".join(repr(name) for name in untrusted if not name.startswith("$"))
+        read = ", ".join(name for name in untrusted if name.startswith("$"))
+        actions = [f"import or start {code}, which runs code"] * bool(code)
+        actions += [f"read {read} from the environment"] * bool(read)
         raise Untrusted(
-            f"{path} would {' and '.join(deeds)}. If you trust the file, add --trust (in Python, "
+            f"{path} would {' and '.join(actions)}. If you trust the file, add --trust (in Python, "
             "trust=True)."
         )
 
 
 def variables_in(settings: Settings, env: EnvSettings | None = None) -> list[str]:
-    """Those that playing reads, as $NAME. The ones that asyncrl names are set for no other use."""
+    """The environment variables that evaluating reads, as $NAME, except those of asyncrl itself."""
     used = [env and env.model_dump(), settings.model_dump(include={"algo", "network"})]
     names = variables.names_in(used)
     return [f"${x}" for x in names if not x.startswith(PREFIX) and x not in variables.held]
@@ -44,7 +46,7 @@ def variables_in(settings: Settings, env: EnvSettings | None = None) -> list[str
 def trusted_agent(
     path: Path, checkpoint: Checkpoint, builder: str | None, trust: bool
 ) -> Checkpoint:
-    """For those who build its networks, and no environment."""
+    """The checkpoint, checked for a caller that builds its networks but no environment."""
     checkpoint = with_network(checkpoint, builder)
     settings = checkpoint.settings
     check_trust(path, settings.agent_imports() + variables_in(settings), [builder], trust)
@@ -52,7 +54,7 @@ def trusted_agent(
 
 
 def with_network(checkpoint: Checkpoint, builder: str | None) -> Checkpoint:
-    """With the network's builder found in another place than when it was trained."""
+    """The checkpoint with a new import path for its custom network, which has moved."""
     if builder is None:
         return checkpoint
     settings = checkpoint.settings

@@ -30,22 +30,20 @@ ROWS, STEPS = 4, 3
 def largest_error(
     checkpoint: Checkpoint, policy: str, exported: Function, inputs: dict[str, Any]
 ) -> float:
-    """Over random observations: in actions as a share of their bounds, or in their scores.
+    """The largest relative difference between the export and the agent on random observations.
 
-    `inputs` are those of its Keras model.
+    It compares continuous actions, or else logits or Q-values. `inputs` are the Keras model's.
     """
     spaces, types = checkpoint.policies[policy], input_types(checkpoint, policy)
     names, rng = input_names(spaces), np.random.default_rng(0)
     agent = TrainedPolicies(checkpoint, "greedy", 0.0).start(policy, ROWS, rng)
-    carried = (
-        {STATE: np.zeros((ROWS, inputs[STATE].shape[1]), np.float32)} if STATE in inputs else {}
-    )
+    state = {STATE: np.zeros((ROWS, inputs[STATE].shape[1]), np.float32)} if STATE in inputs else {}
     errors = []
     for _ in range(STEPS):
-        seen = _random_observations(spaces, observed_moments(checkpoint, policy), rng)
-        seen = {key: x.astype(types[key]) for key, x in seen.items()}
-        agent.act(seen)
-        given = {names[part]: x for part, x in seen.items()} | carried
+        observations = _random_observations(spaces, observed_moments(checkpoint, policy), rng)
+        observations = {key: x.astype(types[key]) for key, x in observations.items()}
+        agent.act(observations)
+        given = {names[part]: x for part, x in observations.items()} | state
         if RANDOM in inputs:
             given[RANDOM] = rng.uniform(0.001, 0.999, (ROWS, *inputs[RANDOM].shape[1:])).astype("f")
         found = {name: np.asarray(x) for name, x in exported(given).items()}
@@ -53,7 +51,7 @@ def largest_error(
             noisy = {"preferences": found["logits"] - np.log(-np.log(given[RANDOM]))}
             is_right = np.array_equal(_greedy(spaces, noisy), found.pop(SAMPLED_ACTION))
             errors.append(0.0 if is_right else math.inf)
-        carried = {STATE: found[NEXT_STATE]} if carried else {}
+        state = {STATE: found[NEXT_STATE]} if state else {}
         errors.append(_error(spaces, agent.outputs, found))
     return float(np.max(errors))
 
@@ -65,14 +63,14 @@ def _error(spaces: Spaces, wanted: Named, found: Named) -> float:
         size = (np.abs(scale.centre) + np.maximum(scale.linear, 1 - scale.bounded)).reshape(
             spaces.action.shape or ()
         )
-        ours = _greedy(spaces, wanted).astype(np.float64)
-        gaps = np.abs(ours - found[ACTION]) - np.issubdtype(found[ACTION].dtype, np.integer)
-        return float(np.max(gaps.clip(0) / np.maximum(np.abs(ours), size)))
+        reference = _greedy(spaces, wanted).astype(np.float64)
+        gaps = np.abs(reference - found[ACTION]) - np.issubdtype(found[ACTION].dtype, np.integer)
+        return float(np.max(gaps.clip(0) / np.maximum(np.abs(reference), size)))
     [key] = found.keys() - {ACTION, NEXT_STATE}
     if not np.array_equal(_greedy(spaces, {"preferences": found[key]}), found[ACTION]):
         return math.inf
-    ours = wanted[distribution_of(wanted).keys[0]]
-    return float(np.max(np.abs(ours - found[key]) / np.maximum(np.abs(ours), 1)))
+    reference = wanted[distribution_of(wanted).keys[0]]
+    return float(np.max(np.abs(reference - found[key]) / np.maximum(np.abs(reference), 1)))
 
 
 def _greedy(spaces: Spaces, outputs: Named) -> np.ndarray:

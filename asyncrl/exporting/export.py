@@ -1,4 +1,4 @@
-"""An export from start to end. Nothing appears until it has been read back and found right."""
+"""Exporting a policy. The files appear only after the export check has passed."""
 
 import importlib.util
 import re
@@ -16,7 +16,7 @@ from asyncrl.evaluation.options import Options, check_options
 from asyncrl.evaluation.trust import trusted_agent
 from asyncrl.exporting.check import largest_error
 from asyncrl.exporting.formats import FORMATS
-from asyncrl.exporting.note import write_up
+from asyncrl.exporting.note import note_text
 from asyncrl.exporting.scores import describe_scores, unscored
 from asyncrl.exporting.standalone import standalone
 from asyncrl.runs.atomic import copy_permissions, write_atomically
@@ -48,18 +48,18 @@ def export_policy(
     path: Path,
     checkpoint: Checkpoint,
     options: Options,
-    order: ExportRequest,
+    request: ExportRequest,
     prepare_env: Callable[[Checkpoint, Options], None] = lambda *_: None,
 ) -> Exported:
     """`options` say what is trusted. `prepare_env` is called before the environment is built."""
-    agent, out = trusted_agent(path, checkpoint, options.network, options.trust), order.out
-    kind, policy = _check_kind(out, order.format), _policy_of(agent.policies, order.agent)
-    if order.episodes is not None:
-        episodes = order.episodes and check_options(episodes=order.episodes).episodes
+    agent, out = trusted_agent(path, checkpoint, options.network, options.trust), request.out
+    kind, policy = _check_format(out, request.format), _policy_of(agent.policies, request.agent)
+    if request.episodes is not None:
+        episodes = request.episodes and check_options(episodes=request.episodes).episodes
         options = options.model_copy(update={"episodes": episodes})
     try:
-        _check_place(out, kind)
-        ways = _policies_to_score(agent, policy, order.policy, options)
+        _check_destination(out, kind)
+        scored = _policies_to_score(agent, policy, request.policy, options)
 
         out.parent.mkdir(parents=True, exist_ok=True)
         with (
@@ -67,15 +67,15 @@ def export_policy(
             globals_preserved(),
         ):
             draft, note = Path(folder, "policy" + (_SUFFIXES[kind] or "")), Path(folder, "note")
-            model, error = _write(agent, policy, kind, draft, order.policy == "softmax")
-            describe = partial(write_up, agent, policy, model, out, kind)
-            note.write_text(describe([unscored(*x) for x in ways.items()]), "utf-8", "replace")
-            for new, place in ((draft, out), (note, _note_of(out))):
-                copy_permissions(place, new)
-                new.replace(place)
-        # Only now, because an environment may hang, crash or change the directory.
+            model, error = _write(agent, policy, kind, draft, request.policy == "softmax")
+            describe = partial(note_text, agent, policy, model, out, kind)
+            note.write_text(describe([unscored(*x) for x in scored.items()]), "utf-8", "replace")
+            for new, destination in ((draft, out), (note, _note_of(out))):
+                copy_permissions(destination, new)
+                new.replace(destination)
+        # Scoring comes last, because an environment may hang, crash or change the directory.
         note = _note_of(out).absolute()
-        scores, why_unscored = describe_scores(path, checkpoint, policy, ways, prepare_env)
+        scores, why_unscored = describe_scores(path, checkpoint, policy, scored, prepare_env)
         write_atomically(note, describe(scores).encode(errors="replace"))
     except OSError as problem:
         raise InputError(f"cannot write {out}: {problem.strerror}.") from None
@@ -85,46 +85,43 @@ def export_policy(
 def _policies_to_score(
     checkpoint: Checkpoint, policy: str, wanted: str | None, options: Options
 ) -> dict[str, Options]:
-    """What is exported, and what `asyncrl-eval` uses by default, each by its description."""
-
+    """The exported policy and the default of `asyncrl-eval`, keyed by their descriptions."""
     algorithm = make_algorithm(checkpoint.settings, checkpoint.policies[policy])
     samples = any(x.policy == "softmax" for x in algorithm.evaluation_behaviours())
     if wanted not in (None, "greedy", "softmax" if samples else "greedy"):
         choices = "greedy or softmax" if samples else "only greedy"
         raise InputError(f"this agent's exported policy can be {choices}, not {wanted!r}.")
-    ways = {"The greedy policy, which is the output `action`,": "greedy"}
+    scored = {"The greedy policy, which is the output `action`,": "greedy"}
     if samples:
         where = (
             "the output `sampled_action`"
             if wanted == "softmax"
             else "in an export with `--policy softmax`"
         )
-        ways[f"The softmax policy, which `asyncrl-eval` uses and which is {where},"] = "softmax"
-    return {k: options.model_copy(update={"policy": x, "epsilon": 0.0}) for k, x in ways.items()}
+        scored[f"The softmax policy, which `asyncrl-eval` uses and which is {where},"] = "softmax"
+    return {k: options.model_copy(update={"policy": x, "epsilon": 0.0}) for k, x in scored.items()}
 
 
 def _write(
     checkpoint: Checkpoint, policy: str, kind: str, draft: Path, samples: bool
 ) -> tuple[Any, float]:
     """Returns the Keras model, and the error of what was written."""
-
     model = standalone(checkpoint, policy, samples)
     advice = "" if kind == "saved-model" else " Try --format saved-model, which takes any layer."
     try:
-        FORMATS[kind].write(model, draft)
-        error = largest_error(checkpoint, policy, FORMATS[kind].read(model, draft), model.input)
+        error = largest_error(checkpoint, policy, FORMATS[kind](model, draft), model.input)
     except (OSError, InputError):
         raise
     except Exception as problem:  # Each library has errors of its own.
-        reason = _gist(problem)
+        reason = _root_cause(problem)
         raise RunError(f"this network could not be exported as {kind}: {reason}.{advice}") from None
     if not error <= _LARGEST_ERROR:
-        raise RunError(f"as {kind} the policy differs from the agent by {error:.2g}.{advice}")
+        raise RunError(f"the {kind} export differs from the agent by {error:.2g}.{advice}")
     return model, error
 
 
-def _gist(problem: BaseException) -> str:
-    """Keras wraps the cause in the whole configuration of each layer around it."""
+def _root_cause(problem: BaseException) -> str:
+    """The innermost error's message. Keras wraps it in the configuration of each outer layer."""
     while (inner := problem.__cause__ or problem.__context__) is not None:
         problem = inner
     text = re.sub(r"\x1b\[\d*m", "", str(problem))
@@ -135,7 +132,7 @@ def _note_of(out: Path) -> Path:
     return out.with_name(f"{out.name}.md")
 
 
-def _check_kind(out: Path, kind: str | None) -> str:
+def _check_format(out: Path, kind: str | None) -> str:
     by_suffix = next((k for k, suffix in _SUFFIXES.items() if suffix == out.suffix), None)
     kind = kind or by_suffix
     if kind not in _SUFFIXES:
@@ -143,20 +140,20 @@ def _check_kind(out: Path, kind: str | None) -> str:
         raise InputError(f"--format should be keras, saved-model or onnx.{hint}")
     if (by_suffix or "saved-model") != kind:
         suffix = _SUFFIXES[kind]
-        needs = f"end in {suffix}" if suffix else "be a directory's name"
+        needs = f"end in {suffix}" if suffix else "be a directory's name, without .keras or .onnx"
         raise InputError(f"for --format {kind}, {out} should {needs}.")
     if kind == "onnx" and not all(map(importlib.util.find_spec, ("tf2onnx", "onnxruntime"))):
-        raise InputError("ONNX needs two more packages: pip install tf2onnx onnxruntime")
+        raise InputError("an ONNX export needs two more packages: pip install tf2onnx onnxruntime")
     return kind
 
 
-def _check_place(out: Path, kind: str) -> None:
+def _check_destination(out: Path, kind: str) -> None:
     """A file is replaced. A directory may hold more than a model, so it never is."""
     if out.is_dir():
         if kind != "saved-model" or any(out.iterdir()) or not out.name:
             raise InputError(f"{out} is a directory that is in use. Choose another --out.")
     elif out.exists() and kind == "saved-model":
-        raise InputError(f"{out} is a file, and a SavedModel is a directory.")
+        raise InputError(f"{out} is a file, but a SavedModel is a directory. Choose another --out.")
     note = _note_of(out)
     if note.exists() and b"exported by asyncrl" not in note.read_bytes():
         raise InputError(
@@ -172,6 +169,6 @@ def _policy_of(policies: Policies, agent: str | None) -> str:
     if agent in owners:
         return owners[agent]
     if not owners:
-        raise InputError("--agent is for an environment with several agents.")
+        raise InputError("--agent is only for an environment with several agents. Leave it out.")
     hint = did_you_mean(agent or "", owners)
-    raise InputError(f"--agent should say whose policy it is: {', '.join(owners)}.{hint}")
+    raise InputError(f"--agent should name the one to export: {', '.join(owners)}.{hint}")

@@ -1,11 +1,11 @@
-"""Writing a Keras model in each format, and reading it back as a function of named arrays."""
+"""The export formats. Each writes a Keras model, and returns what it reads back from the file."""
 
 import inspect
 import logging
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,12 +14,7 @@ from asyncrl.backend.framework import Model, keras, tf
 Function = Callable[[dict[str, np.ndarray]], dict[str, Any]]
 
 _OPSET = 17
-_PARTS = ("activation", "recurrent_activation", "function", "cell", "layer")
-
-
-class Format(NamedTuple):
-    write: Callable[[Model, Path], None]
-    read: Callable[[Model, Path], Function]
+_NESTED_ATTRIBUTES = ("activation", "recurrent_activation", "function", "cell", "layer")
 
 
 def custom_objects(layer: Any) -> dict[str, Any]:
@@ -27,9 +22,10 @@ def custom_objects(layer: Any) -> dict[str, Any]:
     kind = layer if inspect.isfunction(layer) else type(layer)
     if not kind.__module__.startswith("keras."):
         return {keras.saving.get_registered_name(kind): kind}
-    held = [getattr(layer, name, None) for name in _PARTS] + list(getattr(layer, "layers", []))
-    held += [x for name, x in getattr(layer, "__dict__", {}).items() if name.endswith("izer")]
-    found = {name: x for part in held if callable(part) for name, x in custom_objects(part).items()}
+    nested = [getattr(layer, name, None) for name in _NESTED_ATTRIBUTES]
+    nested += getattr(layer, "layers", [])
+    nested += [x for name, x in getattr(layer, "__dict__", {}).items() if name.endswith("izer")]
+    found = {name: x for y in nested if callable(y) for name, x in custom_objects(y).items()}
     return {name: x for name, x in found.items() if name != "<lambda>"}
 
 
@@ -42,30 +38,24 @@ def _as_function(model: Model) -> tuple[Any, list[Any]]:
     return tf.function(serve, input_signature=specs, autograph=False), specs
 
 
-def _write_keras(model: Model, path: Path) -> None:
+def _export_keras(model: Model, path: Path) -> Function:
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Of lambdas, which the note mentions.
+        warnings.simplefilter("ignore")  # Keras warns about lambdas; the note covers them.
         model.save(path)
-
-
-def _read_keras(model: Model, path: Path) -> Function:
     return keras.saving.load_model(path, custom_objects(model), safe_mode=False)
 
 
-def _write_saved_model(model: Model, path: Path) -> None:
+def _export_saved_model(model: Model, path: Path) -> Function:
     function, _ = _as_function(model)
     holder = tf.Module()
     holder.weights = [weight.value for weight in model.weights]
     tf.saved_model.save(holder, str(path), function.get_concrete_function())
-
-
-def _read_saved_model(model: Model, path: Path) -> Function:
     loaded = tf.saved_model.load(str(path))
     return lambda arrays: loaded.signatures["serving_default"](**arrays)
 
 
 class _Erfc:
-    """tf2onnx lacks it, and GELU needs it."""
+    """Converts the Erfc operation, which GELU needs and tf2onnx lacks."""
 
     @classmethod
     def version_9(cls, graph: Any, node: Any, **_: Any) -> None:
@@ -75,20 +65,16 @@ class _Erfc:
         graph.replace_inputs(node, [one, erf])
 
 
-def _write_onnx(model: Model, path: Path) -> None:
+def _export_onnx(model: Model, path: Path) -> Function:
+    import onnxruntime
     import tf2onnx
     from tf2onnx.handler import tf_op
 
-    logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)  # Reading it back finds any fault.
+    logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)  # The export check finds any fault.
     tf_op("Erfc")(_Erfc)
     function, specs = _as_function(model)
     graph, _ = tf2onnx.convert.from_function(function, specs, opset=_OPSET)
     path.write_bytes(graph.SerializeToString())
-
-
-def _read_onnx(model: Model, path: Path) -> Function:
-    import onnxruntime
-
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     session = onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
@@ -96,8 +82,4 @@ def _read_onnx(model: Model, path: Path) -> Function:
     return lambda arrays: dict(zip(names, session.run(names, arrays), strict=True))
 
 
-FORMATS = {
-    "keras": Format(_write_keras, _read_keras),
-    "saved-model": Format(_write_saved_model, _read_saved_model),
-    "onnx": Format(_write_onnx, _read_onnx),
-}
+FORMATS = {"keras": _export_keras, "saved-model": _export_saved_model, "onnx": _export_onnx}

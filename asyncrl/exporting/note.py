@@ -1,4 +1,4 @@
-"""The note beside an exported policy: what it takes and gives, and what it leaves to its user."""
+"""The note beside an exported policy: its inputs, its outputs and what its user must do."""
 
 import json
 from pathlib import Path
@@ -38,25 +38,25 @@ _CALLS = {
 }
 
 
-def write_up(
+def note_text(
     checkpoint: Checkpoint, policy: str, model: Model, out: Path, kind: str, scores: list[str]
 ) -> str:
     settings, spaces = checkpoint.settings, checkpoint.policies[policy]
-    agents = f" It plays {_code(', '.join(spaces.agents))}." if spaces.agents else ""
-    blank = [
+    agents = f" It acts for {_code(', '.join(spaces.agents))}." if spaces.agents else ""
+    inputs = [
         f'    "{name}": np.full({(1, *x.shape[1:])}, {int(name == MASK)}, np.{x.dtype}),'
         for name, x in model.input.items()
         if name != RANDOM
     ]
     if samples := RANDOM in model.input:
         shape = (1, *model.input[RANDOM].shape[1:])
-        blank.append(f'    "{RANDOM}": np.random.default_rng().random({shape}, np.float32),')
+        inputs.append(f'    "{RANDOM}": np.random.default_rng().random({shape}, np.float32),')
     lines = [
         f"# {_code(out.name)}",
         "",
         f"The policy of {_code(settings.algo.name)} on {_code(settings.env.name)} after "
         f"{checkpoint.history.steps:,} steps, exported by asyncrl {__version__}.{agents}",
-        "Any normalization, scaling, image resizing and action scaling are inside.",
+        "Any normalization, scaling, image resizing and action scaling are part of the model.",
         "",
         *(f"- {line}" for line in scores),
         "",
@@ -77,7 +77,7 @@ def write_up(
         ),
         "",
         "inputs = {",
-        *blank,
+        *inputs,
         "}",
         "",
         _CALLS[kind].format(
@@ -115,9 +115,9 @@ def _output_meanings(spaces: Spaces) -> dict[str, str]:
     return {
         ACTION: f"the greedy action, ready for the environment's `step`: {_code(spaces.action)}",
         SAMPLED_ACTION: "an action that is drawn from the softmax of `logits`, in the same form",
-        "logits": f"of each option, counted from 0{illegal}",
-        "q_values": f"of each option, counted from 0, in scaled rewards{illegal}",
-        NEXT_STATE: "the memory after this step",
+        "logits": f"the logit of each option, counted from 0{illegal}",
+        "q_values": f"the value of each option, counted from 0, in scaled rewards{illegal}",
+        NEXT_STATE: "the state of the LSTM after this step",
     }
 
 
@@ -146,7 +146,7 @@ def _outside(checkpoint: Checkpoint, spaces: Spaces) -> list[str]:
     if spaces.depth > 1:
         lines.append(
             f"Stack the last {spaces.depth} of each observation and mask along its second axis, "
-            "oldest first. An episode's stack starts as copies of its first."
+            "oldest first. An episode's stack starts as copies of the first observation."
         )
     if epsilon := getattr(settings.algo, "evaluation_epsilon", 0):
         lines.append(f"By default asyncrl acts at random with a chance of {epsilon:g}.")
@@ -154,10 +154,10 @@ def _outside(checkpoint: Checkpoint, spaces: Spaces) -> list[str]:
 
 
 def _loading_options(model: Model) -> str:
-    """For Keras, which needs the user's own objects again."""
-    own = custom_objects(model)
-    entries = ", ".join(f"{name!r}: {x.__name__}" for name, x in own.items())
-    options = f", custom_objects={{{entries}}}" if own else ""
+    """The arguments that `load_model` needs for custom objects and lambdas."""
+    custom = custom_objects(model)
+    entries = ", ".join(f"{name!r}: {x.__name__}" for name, x in custom.items())
+    options = f", custom_objects={{{entries}}}" if custom else ""
     return options + ", safe_mode=False" * ('"__lambda__"' in model.to_json())
 
 

@@ -17,7 +17,7 @@ from asyncrl.evaluation.trust import Untrusted
 from asyncrl.runs.checkpoint import Checkpoint
 
 _SECONDS = 60.0
-"""For each policy, unless the user has asked for a number of episodes."""
+"""The time limit for scoring each policy, unless the user has asked for a number of episodes."""
 
 
 def unscored(subject: str, options: Options) -> str:
@@ -29,15 +29,15 @@ def describe_scores(
     path: Path,
     checkpoint: Checkpoint,
     policy: str,
-    ways: dict[str, Options],
+    scored: dict[str, Options],
     prepare: Callable[[Checkpoint, Options], None],
 ) -> tuple[list[str], str | None]:
-    """A sentence for each way to play. Also the reason for one that has no score, if it is known.
+    """A sentence with the score of each policy, and the reason why a score is missing, if known.
 
-    That reason stays out of the note, since it may tell of the user's machine.
+    That reason stays out of the note, because it may reveal details of the user's machine.
     """
     sentences, reason = [], None
-    for subject, options in ways.items():
+    for subject, options in scored.items():
         sentences.append(unscored(subject, options))
         if not options.episodes or checkpoint.settings.env.name == EDITOR:
             continue
@@ -64,7 +64,7 @@ def _measure(path: Path, checkpoint: Checkpoint, policy: str, options: Options) 
     returns = result.policy_returns.get(policy, result.returns)
     if not returns:
         raise RunError(
-            f"no episode ended within {seconds:g} s. With --episodes, there is no limit."
+            f"no episode ended within {seconds:g} s. Give --episodes to remove this time limit."
         )
     mean, deviation = format_score(fmean(returns)), format_score(pstdev(returns))
     sentence = f"scored {mean}, with a deviation of {deviation}, in {len(returns)} episode(s)."

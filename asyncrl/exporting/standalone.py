@@ -22,11 +22,11 @@ ACTION, STATE, NEXT_STATE = "action", "state", "next_state"
 SAMPLED_ACTION, RANDOM = "sampled_action", "random"
 _CRITICS_STATE = f"critic{STATE_SUFFIX}"
 _FARTHEST_MEAN = {False: 1e4, True: 2.0**24}
-"""In deviations from 0, for a float32 input, by whether the space itself claims to fit that."""
+"""The largest |mean| / std for a float32 input, keyed by whether the space's type fits float32."""
 
 
 def input_names(spaces: Spaces) -> dict[str, str]:
-    """For each part, a name that every format takes."""
+    """For each part of the observation, an input name that every format accepts."""
     names: dict[str, str] = {}
     for part in spaces.parts:
         name = re.sub(r"[^a-z0-9]+", "_", part.lower()).strip("_")
@@ -37,13 +37,13 @@ def input_names(spaces: Spaces) -> dict[str, str]:
 
 
 def observed_moments(checkpoint: Checkpoint, policy: str) -> dict[str, np.ndarray]:
-    """Of each part that has a normalizer."""
+    """The running moments of each part that has a normalizer."""
     names = normalized_parts(checkpoint.settings, checkpoint.policies[policy])
     return {key: checkpoint.normalizers[f"{policy}/{name}"] for key, name in names.items()}
 
 
 def input_types(checkpoint: Checkpoint, policy: str) -> dict[str, type[np.generic]]:
-    """Numbers come in float32, unless that would blur what the agent has learned to tell apart."""
+    """Real inputs are float32, unless their normalizer needs more precision than that."""
     parts = checkpoint.policies[policy].parts
     types = {key: np.float32 if x.dtype is np.float64 else x.dtype for key, x in parts.items()}
     for key, moments in observed_moments(checkpoint, policy).items():
@@ -55,7 +55,7 @@ def input_types(checkpoint: Checkpoint, policy: str) -> dict[str, type[np.generi
 
 
 def standalone(checkpoint: Checkpoint, policy: str, samples: bool) -> Model:
-    """It takes and gives dictionaries. What only learning needs is left out."""
+    """A model from named inputs to named outputs, without the parts that only learning needs."""
     spaces, types = checkpoint.policies[policy], input_types(checkpoint, policy)
     with in_float32():
         trained = _trained(checkpoint, policy)
@@ -76,7 +76,7 @@ def standalone(checkpoint: Checkpoint, policy: str, samples: bool) -> Model:
             inputs[RANDOM] = keras.Input(outputs["logits"].shape[1:], name=RANDOM)
             # The largest of logits plus Gumbel noise is a sample of their softmax.
             uniform = keras.ops.minimum(keras.ops.maximum(inputs[RANDOM], 1e-20), 1 - 1e-7)
-            outputs[SAMPLED_ACTION] = _best(
+            outputs[SAMPLED_ACTION] = _argmax_action(
                 outputs["logits"] - keras.ops.log(-keras.ops.log(uniform)), spaces
             )
         for name in states.keys() - {_CRITICS_STATE}:
@@ -102,24 +102,19 @@ def _trained(checkpoint: Checkpoint, policy: str) -> Model:
     return model
 
 
-def _whole(spaces: Spaces) -> str:
-    """The type of an action that is whole numbers."""
-    return np.dtype(spaces.action.dtype).name
-
-
 def _discrete(raw: dict[str, Tensor], spaces: Spaces) -> dict[str, Tensor]:
     logits = raw.get(categorical_kind(spaces.branched).keys[0])
     name, scores = ("q_values", raw["q"]) if logits is None else ("logits", logits)
-    return {ACTION: _best(scores, spaces), name: scores}
+    return {ACTION: _argmax_action(scores, spaces), name: scores}
 
 
-def _best(scores: Tensor, spaces: Spaces) -> Tensor:
+def _argmax_action(scores: Tensor, spaces: Spaces) -> Tensor:
     choices = keras.ops.cast(Categorical({"preferences": scores}).mode(keras.ops), "int64")
     shape = spaces.action.shape or ()
     action = keras.ops.reshape(choices, (-1, *shape)) + choices_of(spaces.action)[0].reshape(
         shape or 1
     )
-    return keras.ops.cast(action, _whole(spaces))
+    return keras.ops.cast(action, np.dtype(spaces.action.dtype).name)
 
 
 def _continuous(raw: dict[str, Tensor], spaces: Spaces) -> dict[str, Tensor]:
@@ -131,10 +126,10 @@ def _continuous(raw: dict[str, Tensor], spaces: Spaces) -> dict[str, Tensor]:
         np.ravel(x).astype(np.float64).clip(-largest, largest).astype(np.float32)
         for x in (box.low, box.high)
     )
-    is_whole = not np.issubdtype(box.dtype, np.floating)
+    is_integer = not np.issubdtype(box.dtype, np.floating)
     action = spaces.action_scale.stretch(mean, keras.ops, np.float32)
     action = keras.ops.minimum(
-        keras.ops.maximum(keras.ops.round(action) if is_whole else action, low), high
+        keras.ops.maximum(keras.ops.round(action) if is_integer else action, low), high
     )
     action = keras.ops.reshape(action, (-1, *box.shape))
-    return {ACTION: keras.ops.cast(action, _whole(spaces)) if is_whole else action}
+    return {ACTION: keras.ops.cast(action, np.dtype(box.dtype).name) if is_integer else action}

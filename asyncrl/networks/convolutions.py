@@ -13,7 +13,7 @@ _CONVOLUTIONS = {  # (filters, kernel, stride)
     "nature-cnn": [(32, 8, 4), (64, 4, 2), (64, 3, 1)],
 }
 BLOCK = 4
-"""The stride, and the bytes in an int32."""
+"""The side of a block of pixels. It equals both the stride and the bytes in an int32."""
 
 
 def image_features(raw: Tensor, image: Image, network: str, name: str) -> Tensor:
@@ -33,7 +33,7 @@ def image_features(raw: Tensor, image: Image, network: str, name: str) -> Tensor
             filters,
             kernel,
             stride,
-            padding="valid" if image.is_picture and not small else "same",  # That drops no edge.
+            padding="valid" if image.is_picture and not small else "same",  # "same" keeps edges.
             data_format="channels_last",
             activation="relu",
             kernel_initializer=initializer,
@@ -73,7 +73,7 @@ class BlockConvolution(keras.layers.Layer):
 
     @staticmethod
     def fits(raw: Tensor, image: Image) -> bool:
-        """Whether it is a picture of bytes from 0, channels first, in whole blocks, not shrunk."""
+        """Whether `raw` is an unshrunk picture of bytes from 0, channels first, in whole blocks."""
         return (
             image.is_picture
             and (raw.dtype, image.low, image.order) == ("uint8", 0, [0, 2, 3, 1])

@@ -13,7 +13,7 @@ from asyncrl.envs.spaces import Spaces
 from asyncrl.errors import InputError
 from asyncrl.rl.trajectory import Named
 
-_OWN = "own_"
+_TORSO_PREFIX = "own_"
 
 
 def custom_torso(
@@ -31,10 +31,10 @@ def custom_torso(
         )
     features = keras.ops.cast(keras.layers.Flatten("channels_last")(features), "float32")
     try:
-        model = keras.Model(list(inputs.values()), features, name=_OWN + name)
+        model = keras.Model(list(inputs.values()), features, name=_TORSO_PREFIX + name)
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
-    if not tf.executing_eagerly():  # As in an export, long after training has checked it.
+    if not tf.executing_eagerly():  # An export runs eagerly, and training has checked it.
         _check(model, path)
     return model(list(prepared.values()))
 
@@ -42,7 +42,10 @@ def custom_torso(
 def _call_builder(path: str, kwargs: dict[str, Any], key: str, inputs: Any) -> Any:
     builder = imports.load(path)
     if isinstance(builder, keras.Layer):
-        raise InputError(f"{path} is one network, and asyncrl needs several. Name its builder.")
+        raise InputError(
+            f"{path} is one built network, but asyncrl needs several copies. Name its "
+            "builder: a function or class that makes a new network."
+        )
     first = next(iter(imports.signature_of(builder).parameters.values()), None)
     takes_inputs = (
         not isinstance(builder, type)
@@ -65,7 +68,7 @@ def _nested(space: gym.Space, path: tuple[Any, ...], by_path: dict[Any, Tensor])
 
 
 def _check(model: Model, path: str) -> None:
-    """Only trainable float32 weights travel, and acting and learning must see one function."""
+    """Workers share only trainable float32 weights, and acting must match learning."""
     graph = tf.compat.v1.get_default_graph()
     for weight in model.weights:
         if not weight.trainable:
@@ -97,21 +100,21 @@ def weight_shapes(model: Model) -> dict[str, tuple[int, ...]]:
     """Each trainable weight, in order, by a name that is the same in every process."""
     names = {}
     for torso in model.layers:
-        if isinstance(torso, keras.Model) and torso.name.startswith(_OWN):
-            weights, stem = torso.trainable_variables, torso.name.removeprefix(_OWN)
+        if isinstance(torso, keras.Model) and torso.name.startswith(_TORSO_PREFIX):
+            weights, stem = torso.trainable_variables, torso.name.removeprefix(_TORSO_PREFIX)
             for weight, name in zip(weights, _renumbered([w.path for w in weights]), strict=True):
                 names[id(weight)] = f"{stem}/{name}"
     return {names.get(id(v), v.path): tuple(v.shape) for v in model.trainable_variables}
 
 
 def _renumbered(paths: list[str]) -> list[str]:
-    """Keras numbers unnamed layers through the whole process, and this counts within one torso.
+    """Number the unnamed layers within one torso. Keras numbers them across the whole process.
 
     Checkpoints store these names. So do not rename or remove a layer class of asyncrl.
     """
     unnamed = {
         "variable",
-        *(kind.__name__.lower().replace("_", "") for kind in _kinds(keras.Layer)),
+        *(kind.__name__.lower().replace("_", "") for kind in _subclasses(keras.Layer)),
     }
     seen: dict[str, dict[str, int]] = defaultdict(dict)
 
@@ -131,5 +134,5 @@ def _renumbered(paths: list[str]) -> list[str]:
     return names
 
 
-def _kinds(kind: type) -> set[type]:
-    return {kind}.union(*map(_kinds, type.__subclasses__(kind)))
+def _subclasses(kind: type) -> set[type]:
+    return {kind}.union(*map(_subclasses, type.__subclasses__(kind)))

@@ -15,7 +15,7 @@ FIRST_LOG_STD = -0.5
 LOG_STD_RANGE = (-5.0, 2.0)
 _FACTORISED_SIGMA = 0.5
 _INDEPENDENT_SIGMA = 0.017
-"""The first noise scales of Fortunato et al. 2018, section 3.2."""
+"""The initial noise scales of Fortunato et al. 2018, section 3.2."""
 
 
 def dense(
@@ -26,7 +26,7 @@ def dense(
     noisy: str = "none",
     bias: float = 0.0,
 ) -> keras.Layer:
-    """`bias` is the first value of the biases, if the layer is not noisy."""
+    """`bias` is the initial value of the biases, if the layer is not noisy."""
     initializer = keras.initializers.Orthogonal(gain)
     if noisy != "none":
         return NoisyDense(units, activation, initializer, noisy == "factorised", name)
@@ -64,9 +64,9 @@ class NoisyDense(keras.layers.Layer):
         matrix, vector = (inputs, self._units), (self._units,)
         self.kernel = self.add_weight(matrix, self._initializer, name="kernel")
         self.bias = self.add_weight(vector, "zeros", name="bias")
-        first = keras.initializers.Constant(sigma)
-        self.kernel_sigma = self.add_weight(matrix, first, name="kernel_sigma")
-        self.bias_sigma = self.add_weight(vector, first, name="bias_sigma")
+        initial_sigma = keras.initializers.Constant(sigma)
+        self.kernel_sigma = self.add_weight(matrix, initial_sigma, name="kernel_sigma")
+        self.bias_sigma = self.add_weight(vector, initial_sigma, name="bias_sigma")
         self.kernel_noise = self.add_weight(matrix, "zeros", trainable=False, name="kernel_noise")
         self.bias_noise = self.add_weight(vector, "zeros", trainable=False, name="bias_noise")
 
@@ -107,10 +107,10 @@ class Scalar(keras.layers.Layer):
 
 
 class Gaussian(keras.layers.Layer):
-    """A mean within the bounds, and a learned width that is the same in every state.
+    """A mean within the bounds, and a learned standard deviation that is the same in every state.
 
-    A mean that strayed past a bound would give the same clipped action for every sample, and so
-    no gradient to come back by.
+    A mean far past a bound would give the same clipped action for every sample, so no gradient
+    would bring it back.
     """
 
     def __init__(self, bounded: np.ndarray, name: str) -> None:
@@ -122,7 +122,7 @@ class Gaussian(keras.layers.Layer):
         self.log_std = self.add_weight(shape=shape[-1:], initializer=initializer, name="log_std")
 
     def call(self, mean: Tensor) -> dict[str, Tensor]:
-        # The gradient passes the limits, so that a width that reached one can come back.
+        # The gradient passes the limits, so that a log_std that reached one can come back.
         limited = tf.grad_pass_through(lambda x: tf.clip_by_value(x, *LOG_STD_RANGE))
         return {
             "mean": tf.where(self.bounded, tf.tanh(mean), mean),
@@ -130,7 +130,7 @@ class Gaussian(keras.layers.Layer):
         }
 
     def exported(self, mean: Tensor) -> dict[str, Tensor]:
-        """An export does not sample, so any tensor will do for the width."""
+        """An export does not sample, so any tensor will do for log_std."""
         return {"mean": keras.ops.where(self.bounded, keras.ops.tanh(mean), mean), "log_std": mean}
 
 

@@ -1,4 +1,4 @@
-"""A process's own copy of the networks, in a graph and session of its own."""
+"""A process's local copy of the networks, with its own graph and session."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -121,7 +121,7 @@ class LocalNetworks:
             self._redraw(np.array(seed or 0), np.array(seed is not None, np.float32))
 
     def set_normalizers(self, moments: Mapping[str, np.ndarray]) -> None:
-        """Standardize observations by these, which are named as in `normalizer_layout`."""
+        """Standardize observations by `moments`, which are named as in `normalizer_layout`."""
         for name, (_, assign) in self._normalizers.items():
             assign(*(np.array(x) for x in mean_and_factor(moments[name])))
 
@@ -142,10 +142,10 @@ class LocalNetworks:
                 layers[f"{unqualified(group)[0]}/{layer.normalizer_name}"].append(layer)
         calls = {}
         with self._scope():
-            for name, alike in layers.items():
+            for name, copies in layers.items():
                 inputs = [placeholder(tf.float64) for _ in range(2)]
-                effects = [effect for layer in alike for effect in layer.assignments(*inputs)]
-                calls[name] = (tuple(alike[0].mean.shape), bind(self.session, inputs, [], effects))
+                effects = [effect for layer in copies for effect in layer.assignments(*inputs)]
+                calls[name] = (tuple(copies[0].mean.shape), bind(self.session, inputs, [], effects))
         return calls
 
     def _bind_redraw(self) -> Call | None:

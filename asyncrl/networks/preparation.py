@@ -12,7 +12,7 @@ MOST_DEVIATIONS = 10.0
 
 
 class Vector(keras.layers.Layer):
-    """One-hot for choices, and optionally within [-1, 1] for a Box, which keeps its shape."""
+    """Encodes choices as one-hot. A Box keeps its shape, and `scale` maps it to [-1, 1]."""
 
     def __init__(self, part: Part, scale: bool) -> None:
         super().__init__(autocast=False)
@@ -35,7 +35,7 @@ class Vector(keras.layers.Layer):
 
 
 class Standardize(keras.layers.Layer):
-    """Each of a part's raw numbers, by statistics that are set from outside and learn nothing.
+    """Standardizes each number of a part, by statistics that are assigned and not trained.
 
     Beyond `MOST_DEVIATIONS` a value grows logarithmically, so outliers stay small but distinct.
     """
@@ -81,7 +81,7 @@ class Image(keras.layers.Layer):
     """A grid or a picture with its channels last, and in [0, 1] if it has bounds to `scale` by.
 
     A picture has one range and no side above `largest`. Each number of a grid has its own range.
-    With a `motion_gain` its first axis is time, and it comes out `with_motion`.
+    With a `motion_gain` the first axis is time, and the output passes through `with_motion`.
     """
 
     def __init__(

@@ -21,7 +21,7 @@ from asyncrl.rl.distributions import ILLEGAL, categorical_kind
 from asyncrl.rl.trajectory import Named
 
 _ACTION_UNITS = 256
-"""Of the layer in which a critic's action meets the features, where no other would."""
+"""The width of the layer that joins a critic's action and features, if no hidden layer does."""
 _FIRST_BIAS = 0.1
 """An observation that never changes is standardized to 0, where a ReLU has no gradient."""
 
@@ -48,27 +48,27 @@ class NetworkSpec:
         """
         network = self._settings.network
         hidden = network.hidden or []
-        own = None
+        custom = None
         if is_critic and network.critic is not None:
-            own = (network.critic, network.critic_kwargs, "network.critic_kwargs")
+            custom = (network.critic, network.critic_kwargs, "network.critic_kwargs")
             hidden = hidden if is_path(network.name) else []
         elif is_path(network.name):
-            own = (network.name, network.kwargs, "network.kwargs")
-        if own is None:
+            custom = (network.name, network.kwargs, "network.kwargs")
+        if custom is None:
             features = self._built_in_features(name)
         else:
-            features = [custom_torso(*own, self.spaces, self._prepared, name)]
+            features = [custom_torso(*custom, self.spaces, self._prepared, name)]
             hidden = hidden or [_ACTION_UNITS] * (action is not None)
         features += [] if action is None else [action]
         x = keras.layers.Concatenate()(features) if len(features) > 1 else features[0]
-        is_raw = own is None and all(p.image_axes is None for p in self.spaces.parts.values())
+        is_raw = custom is None and all(p.image_axes is None for p in self.spaces.parts.values())
         for index, units in enumerate(hidden):
             reads_observation = is_raw and index == 0
             noisy = "none" if action is not None or reads_observation else self.noisy
             bias = _FIRST_BIAS * reads_observation
             label = f"{name}_dense{index}"
             x = dense(units, label, math.sqrt(2), network.activation, noisy, bias)(x)
-        return self._remember(x, name) if network.lstm else x
+        return self._add_lstm(x, name) if network.lstm else x
 
     def dense(self, x: Tensor, units: int, name: str, gain: float, noisy: bool = True) -> Tensor:
         """A linear output layer. It is noisy if both `noisy` and the settings say so."""
@@ -117,7 +117,7 @@ class NetworkSpec:
         return keras.ops.where(options < sizes, keras.ops.take(scores, columns, axis=1), ILLEGAL)
 
     def model(self, outputs: Named, *more: Tensor) -> keras.Model:
-        """It takes the parts, then `more`, then the `memory_inputs`."""
+        """The model's inputs are the observation's parts, then `more`, then the `memory_inputs`."""
         names = sorted(self._states)
         memory: list[Any] = [self._restarts] * bool(names) + [self._states[k][0] for k in names]
         states = {name: self._states[name][1] for name in names}
@@ -162,11 +162,11 @@ class NetworkSpec:
             features.append(x if x.ndim == 2 else keras.layers.Flatten("channels_last")(x))
         return features
 
-    def _remember(self, x: Tensor, name: str) -> Tensor:
+    def _add_lstm(self, x: Tensor, name: str) -> Tensor:
         """The heads also see the LSTM's input, so what needs no memory is learned as quickly."""
         units = self._settings.network.lstm_units
         before = keras.Input([2 * units])
         layer = Recurrent(units, self._settings.burn_in, f"{name}_lstm")
-        remembered, after = layer(x, before, self._restarts)
+        output, after = layer(x, before, self._restarts)
         self._states[name + STATE_SUFFIX] = (before, after)
-        return keras.layers.Concatenate()([x, remembered])
+        return keras.layers.Concatenate()([x, output])

@@ -26,12 +26,12 @@ class Curve(NamedTuple):
 
 
 def curves_of(groups: list[Group], metrics: list[str], smooth: int = 1) -> list[Curve]:
-    """Each run is interpolated between its own points, and never continued past its ends."""
+    """Each run is interpolated between its points, and never extrapolated."""
     curves = []
     for metric in metrics:
         rows = 1 if metric.startswith(EVALUATION) else smooth  # Evaluations are far apart.
         for env, label, logs in groups:
-            runs = [_thinned(x.series[metric], rows) for x in logs if metric in x.series]
+            runs = [_downsampled(x.series[metric], rows) for x in logs if metric in x.series]
             if not runs:
                 continue
             grid = np.unique(np.concatenate([x for x, _ in runs]))
@@ -45,15 +45,14 @@ def curves_of(groups: list[Group], metrics: list[str], smooth: int = 1) -> list[
     return curves
 
 
-def _thinned(points: np.ndarray, smooth: int) -> tuple[np.ndarray, np.ndarray]:
-    """In the order of x. Points with the same x, or too close to tell apart, become their mean."""
+def _downsampled(points: np.ndarray, smooth: int) -> tuple[np.ndarray, np.ndarray]:
+    """Sort by x, smooth, and average the points that are too close to tell apart."""
     x, y = points[np.argsort(points[:, 0], kind="stable")].T
     if smooth > 1:
         sums, rows = np.concatenate([[0], np.cumsum(y)]), np.arange(len(y))
-        reach = np.minimum(rows, rows[::-1]).clip(
-            max=smooth // 2
-        )  # One-sided, it would bias the ends.
-        y = (sums[rows + reach + 1] - sums[rows - reach]) / (2 * reach + 1)
+        # The window shrinks near the ends, where a one-sided window would be biased.
+        radius = np.minimum(rows, rows[::-1]).clip(max=smooth // 2)
+        y = (sums[rows + radius + 1] - sums[rows - radius]) / (2 * radius + 1)
     distinct, bins = np.unique(x, return_inverse=True)
     if len(distinct) <= MOST_POINTS:
         return distinct, np.bincount(bins, y) / np.bincount(bins)

@@ -21,13 +21,13 @@ _TITLES = {
     "eval/return_mean": "evaluation return",
     "steps_per_s": "steps a second",
 }
-# Okabe and Ito's, which readers with any colour vision can tell apart.
+# The palette of Okabe and Ito, which readers with any colour vision can tell apart.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _DASHES = ("solid", "dashed", "dashdot")
 _STYLE: Any = {
     "text.parse_math": False,  # A name with dollar signs is text.
     "text.usetex": False,
-    "pdf.fonttype": 42,  # Journals refuse type 3.
+    "pdf.fonttype": 42,  # Journals refuse Type 3 fonts.
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
@@ -51,16 +51,16 @@ def draw(curves: list[Curve], x: str, title: str | None, path: Path, kind: str) 
         size = (_PANEL_INCHES[0] * columns, _PANEL_INCHES[1] * rows)
         figure = Figure(size, layout="constrained")
         for number, (metric, env) in enumerate(panels, 1):
-            own = [curve for curve in curves if (curve.metric, curve.env) == (metric, env)]
-            smoothed = f"\nsmoothed over {own[0].smooth} rows" if own[0].smooth > 1 else ""
+            shown = [curve for curve in curves if (curve.metric, curve.env) == (metric, env)]
+            smoothed = f"\nsmoothed over {shown[0].smooth} rows" if shown[0].smooth > 1 else ""
             axes = figure.add_subplot(rows, columns, number)
             axes.set(title=_wrapped(env), xlabel=_TITLES.get(x, x))
             axes.set(ylabel=_TITLES.get(metric, metric) + smoothed)
             if x in ("step", "episodes", "updates"):
                 axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-            _fill(axes, own, styles)
+            _plot_curves(axes, shown, styles)
             if fits:
-                axes.legend(**_legend(own, styles))
+                axes.legend(**_legend(shown, styles))
         if not fits:
             below = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": columns}
             figure.legend(**below, **_legend(curves, styles))
@@ -70,23 +70,23 @@ def draw(curves: list[Curve], x: str, title: str | None, path: Path, kind: str) 
 
 
 def _style(number: int) -> dict[str, Any]:
-    turn, colour = divmod(number, len(_COLOURS))
-    return {"color": _COLOURS[colour], "linestyle": _DASHES[turn % len(_DASHES)]}
+    cycle, colour = divmod(number, len(_COLOURS))
+    return {"color": _COLOURS[colour], "linestyle": _DASHES[cycle % len(_DASHES)]}
 
 
-def _fill(axes: Axes, curves: list[Curve], styles: dict[str, dict[str, Any]]) -> None:
+def _plot_curves(axes: Axes, curves: list[Curve], styles: dict[str, dict[str, Any]]) -> None:
     """Where some of a group's runs are missing, the rest's mean is dotted and their band paler."""
-    wholes = [np.where(curve.runs == curve.runs.max(), curve.mean, np.nan) for curve in curves]
-    for curve, whole in zip(curves, wholes, strict=True):
+    solids = [np.where(curve.runs == curve.runs.max(), curve.mean, np.nan) for curve in curves]
+    for curve, solid in zip(curves, solids, strict=True):
         style = styles[curve.label]
         axes.plot(curve.x, curve.mean, ":", color=style["color"], linewidth=1)
-        axes.plot(curve.x, whole, **style)
-        if np.isfinite(whole).sum() == 1:
-            axes.errorbar(curve.x, whole, curve.margin, fmt="o", color=style["color"])
+        axes.plot(curve.x, solid, **style)
+        if np.isfinite(solid).sum() == 1:
+            axes.errorbar(curve.x, solid, curve.margin, fmt="o", color=style["color"])
     low, high = axes.get_ylim()
-    for curve, whole in zip(curves, wholes, strict=True):
+    for curve, solid in zip(curves, solids, strict=True):
         paint = {"color": styles[curve.label]["color"], "alpha": 0.1, "linewidth": 0}
-        for mean in (curve.mean, whole):
+        for mean in (curve.mean, solid):
             axes.fill_between(curve.x, mean - curve.margin, mean + curve.margin, **paint)
     # Two or three seeds can make a band far wider than all the curves.
     bottom, top = axes.get_ylim()

@@ -11,7 +11,7 @@ from asyncrl.results.reading import Log
 
 _ENV, _ALGO, _NAME = "env.name", "algo.name", "name"
 _SEEDS = ("seed", "env_seed")
-_NO_MATTER = {
+_IGNORED = {
     *(*_SEEDS, _NAME, "save_every", "keep_checkpoints", "best_episodes"),
     *("stall_timeout", "hang_timeout", "wait_timeout"),
     *("evaluation.every", "evaluation.seed", "evaluation.render", "evaluation.video"),
@@ -20,7 +20,7 @@ _FIRST = (
     *(_ALGO, "network.name", "network.lstm", "network.noisy", "replay.name"),
     *("repeatable", "topology", "workers"),
 )
-"""A preset derives other settings from these, which would only lengthen a label."""
+"""Labels use these keys first, so that they leave out the settings that a preset derives."""
 
 
 class Group(NamedTuple):
@@ -35,27 +35,27 @@ class _Run(NamedTuple):
 
 
 def group_runs(logs: list[Log], keys: Sequence[str] = ()) -> list[Group]:
-    """By these `keys` alone, if there are any. No group has two environments."""
+    """Group by environment, and then by `keys`, or by all settings if there are no `keys`."""
     runs = [_Run(log, _values(log)) for log in logs]
     known = dict.fromkeys(key for run in runs for key in run.values)
     keys = [f"{key}.name" if key in SECTIONS else key for key in keys]
     for key in keys:
         if key not in known:
             raise InputError(f"no run has the setting {key!r}.{did_you_mean(key, known)}")
-    tiers = [keys] if keys else [*([k] for k in _FIRST), [k for k in known if k not in _NO_MATTER]]
-    has_algorithms = not keys and len(_parted(runs, [_ALGO])) > 1
+    tiers = [keys] if keys else [*([k] for k in _FIRST), [k for k in known if k not in _IGNORED]]
+    has_algorithms = not keys and len(_partition(runs, [_ALGO])) > 1
     groups = []
-    for (env,), own in _parted(runs, [_ENV]).items():
-        found = list(_split(own, tiers, by_name=not keys))
+    for (env,), of_env in _partition(runs, [_ENV]).items():
+        found = list(_split(of_env, tiers, by_name=not keys))
         labels = []
         for words, part in found:
-            algorithms = ", ".join(name for (name,) in _parted(part, [_ALGO]))
+            algorithms = ", ".join(name for (name,) in _partition(part, [_ALGO]))
             is_missing = not words or (has_algorithms and algorithms not in words)
             labels.append(", ".join([algorithms] * is_missing + words))
         names = [{run.log.name for run in part} for _, part in found]
-        for label, its_names, (_, part) in zip(labels, names, found, strict=True):
+        for label, run_names, (_, part) in zip(labels, names, found, strict=True):
             name = part[0].log.name
-            is_named = len(its_names) == 1 == names.count(its_names) and name not in labels
+            is_named = len(run_names) == 1 == names.count(run_names) and name not in labels
             chosen = name if name and is_named and not keys else label
             groups.append(Group(env, chosen, [run.log for run in part]))
     return groups
@@ -66,7 +66,7 @@ def _values(log: Log) -> dict[str, str]:
     return {**{key: spelt(x) for key, x in settings.items()}, _NAME: log.name or "unnamed"}
 
 
-def _parted(runs: list[_Run], keys: Sequence[str]) -> dict[tuple[str, ...], list[_Run]]:
+def _partition(runs: list[_Run], keys: Sequence[str]) -> dict[tuple[str, ...], list[_Run]]:
     parts = defaultdict(list)
     for run in runs:
         parts[tuple(run.values.get(key, spelt(None)) for key in keys)].append(run)
@@ -76,14 +76,14 @@ def _parted(runs: list[_Run], keys: Sequence[str]) -> dict[tuple[str, ...], list
 def _split(
     runs: list[_Run], tiers: list[list[str]], by_name: bool
 ) -> Iterator[tuple[list[str], list[_Run]]]:
-    """By the first tier's keys in which they differ, then by the next's. Gives words for each."""
+    """Split the runs by each tier of keys in order. Yields the label's words and the runs."""
     if not tiers:
         # One seed under two names is two experiments, such as before and after a change of code.
-        is_mixed = len(_parted(runs, [*_SEEDS, _NAME])) > len(_parted(runs, _SEEDS))
+        is_mixed = len(_partition(runs, [*_SEEDS, _NAME])) > len(_partition(runs, _SEEDS))
         yield from _split(runs, [[_NAME]], False) if by_name and is_mixed else [([], runs)]
         return
-    differing = [key for key in tiers[0] if len(_parted(runs, [key])) > 1]
-    for texts, part in _parted(runs, differing).items():
+    differing = [key for key in tiers[0] if len(_partition(runs, [key])) > 1]
+    for texts, part in _partition(runs, differing).items():
         for words, inner in _split(part, tiers[1:], by_name):
             yield [*map(_word, differing, texts), *words], inner
 

@@ -16,7 +16,7 @@ from asyncrl.runs.atomic import replacing
 from asyncrl.runs.directory import CONFIG, CURVE
 
 SCORES = ["return_mean", "eval/return_mean"]
-"""What is drawn by default, of those that are there."""
+"""The metrics that are drawn by default, if a run has them."""
 _KINDS = ("png", "svg", "pdf", "csv")
 
 
@@ -28,14 +28,14 @@ def kind_of(path: Path) -> str:
 
 
 def write(curves: list[Curve], x: str, title: str | None, path: Path) -> None:
-    """Raises `OSError`."""
+    """Write the curves in the format of the path's suffix. It may raise `OSError`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial, warnings.catch_warnings():
         if kind_of(path) == "csv":
-            return write_curves(curves, x, partial)
+            return _write_curves(curves, x, partial)
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        logging.getLogger("matplotlib").setLevel(logging.ERROR)  # It tells of its font cache.
-        from asyncrl.results.figure import draw  # Only now: matplotlib takes a while to import.
+        logging.getLogger("matplotlib").setLevel(logging.ERROR)  # Hides notes on its font cache.
+        from asyncrl.results.figure import draw  # Late, because matplotlib imports slowly.
 
         return draw(curves, x, title, partial, kind_of(path))
 
@@ -46,12 +46,12 @@ def check_metrics(logs: list[Log], names: Sequence[str]) -> None:
         raise InputError("no run has written a row of metrics yet.")
     for name in names:
         if name not in known:
-            hint = did_you_mean(name, known) or f" There are: {', '.join(known)}."
+            hint = did_you_mean(name, known) or f" The metrics are: {', '.join(known)}."
             raise InputError(f"no run has the metric {name!r}.{hint}")
 
 
 def draw_scores(runs: list[Path], folder: Path, warn: Callable[[str], None]) -> None:
-    """Into a run's or a sweep's own directory. Nothing that goes wrong here fails the run."""
+    """Draw the scores into a run's or a sweep's directory. An error only gives a warning."""
     try:
         logs = [read_log(run, "step", SCORES) for run in runs if (run / CONFIG).exists()]
         if curves := curves_of(group_runs(logs), SCORES):
@@ -65,7 +65,7 @@ def write_csv(path: Path, rows: Iterable[Sequence[Any]]) -> None:
         csv.writer(file).writerows([_cell(value) for value in row] for row in rows)
 
 
-def write_curves(curves: list[Curve], x: str, path: Path) -> None:
+def _write_curves(curves: list[Curve], x: str, path: Path) -> None:
     rows: list[Sequence[Any]] = [("env", "group", "metric", x, "mean", "low", "high", "runs")]
     for env, label, metric, xs, mean, margin, runs, _ in curves:
         columns = (column.tolist() for column in (xs, mean, mean - margin, mean + margin, runs))

@@ -16,8 +16,8 @@ from asyncrl.runs.directory import CONFIG, METRICS, PROVENANCE
 from asyncrl.runs.metrics import EVALUATION, last_values, read_rows
 from asyncrl.runs.sweep import is_sweep
 
-_DEEPEST = 3
-_OWN_AXES = ("step", "time")
+_SEARCH_DEPTH = 3
+_EVAL_AXES = ("step", "time")
 
 
 @dataclass(frozen=True)
@@ -42,28 +42,28 @@ def find_runs(paths: Iterable[Path]) -> list[Path]:
                 hint = did_you_mean(path.name, (other.name for other in path.parent.glob("*")))
                 raise InputError(f"there is no {path}.{hint}")
             is_file = not path.is_dir()
-            runs = list(_runs_in(path.parent, 0) if is_file else _runs_in(path, _DEEPEST))
+            runs = list(_runs_in(path.parent, 0) if is_file else _runs_in(path, _SEARCH_DEPTH))
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}.") from None
         if not runs and not (is_file and is_sweep(path.parent)):  # As in SWEEP/*.
-            raise InputError(f"{path} is no run directory, and holds none.")
+            raise InputError(f"{path} is not a run directory, and it holds none.")
         found |= {run.resolve(): run for run in runs}
     return list(found.values())
 
 
 def read_log(run: Path, x: str, metrics: Collection[str]) -> Log:
-    """An evaluation stands at the step and the time of the weights that it played."""
+    """An evaluation's point has the step and the time of the weights that were evaluated."""
     axes = {
-        y: EVALUATION + x if y.startswith(EVALUATION) and x in _OWN_AXES else x for y in metrics
+        y: EVALUATION + x if y.startswith(EVALUATION) and x in _EVAL_AXES else x for y in metrics
     }
     points: dict[str, array[float]] = defaultdict(lambda: array("d"))
     known: set[str] = set()
     for row in read_rows(run / METRICS):
         known.update(row)
         for y, axis in axes.items():
-            across, up = row.get(axis), row.get(y)
-            if isinstance(across, int | float) and isinstance(up, int | float):
-                points[y].extend((across, up))
+            x_value, y_value = row.get(axis), row.get(y)
+            if isinstance(x_value, int | float) and isinstance(y_value, int | float):
+                points[y].extend((x_value, y_value))
     series = {name: np.reshape(values, (-1, 2)) for name, values in points.items()}
     series = {name: xy[np.isfinite(xy).all(axis=1)] for name, xy in series.items()}
     series = {name: xy for name, xy in series.items() if len(xy)}

@@ -16,7 +16,7 @@ _COSTS = ("step", "time")
 
 
 def summarize(folder: Path, points: list[Point], finished: list[str]) -> list[dict[str, Any]]:
-    """Of the finished runs' last values: means, and for the scores their margins."""
+    """A row for each setting, with the mean last values of its finished runs and their margins."""
     groups = defaultdict(list)
     for point in points:
         setting = tuple((key, spelt(x)) for key, x in point.values.items() if key != SEED)

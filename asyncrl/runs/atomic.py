@@ -25,7 +25,8 @@ def replacing(path: Path, like: Path | None = None) -> Iterator[Path]:
         if original is not None:
             partial.touch(0o600)
         yield partial
-        _flush(partial)
+        with partial.open("rb") as file:
+            os.fsync(file.fileno())
         if original is not None:
             copy_permissions(original, partial)
         partial.replace(path)
@@ -44,14 +45,9 @@ def copy_atomically(source: Path, path: Path) -> None:
 
 
 def copy_permissions(source: Path, path: Path) -> None:
-    """The mode, the group and any access control list, as far as the file system has them."""
+    """Copy the mode, the group and any access control list, as far as the file system has them."""
     with suppress(OSError):
         os.chown(path, -1, source.stat().st_gid)
     with suppress(OSError):
         shutil.copystat(source, path)
         os.utime(path)
-
-
-def _flush(path: Path) -> None:
-    with path.open("rb") as file:
-        os.fsync(file.fileno())

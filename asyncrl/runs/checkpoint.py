@@ -27,7 +27,7 @@ from asyncrl.version import FORMAT_VERSION, __version__
 _CHECKSUM = "sha256"
 _NORMALIZERS = "normalizers"
 _LEAST_OBJECT_BYTES = 100
-"""HDF5 spends more than this on each. Only links that repeat one would take less."""
+"""HDF5 spends more than this on each object. Only links that repeat an object take less."""
 _DEEPEST_PATH = 64
 
 Count = Annotated[int, Field(ge=0, le=2**53)]
@@ -46,12 +46,12 @@ class History(BaseModel):
     target_step: Count = 0
     seconds: float = Field(default=0.0, ge=0)
     progress: float = Field(default=0.0, ge=0, le=1)
-    """Where the schedules stand."""
+    """The fraction of the schedules that has passed."""
     recent_scores: list[float] = []
     leading_scores: list[float] = []
-    """Those of the least exploring workers."""
+    """The recent scores of the workers that explore least."""
     policy_scores: dict[str, list[float]] = {}
-    """Each policy's recent ones, if there are several."""
+    """The recent scores of each policy, if there are several policies."""
     scored_from: Count = 0
     """Evaluations of earlier steps were measured in another way, before a resume changed it."""
     best_score: float | None = None
@@ -110,22 +110,21 @@ def read_checkpoint(path: Path) -> Checkpoint:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
     try:
         with h5py.File(io.BytesIO(image), "r") as file:
-            version, datasets = _version_of(file), _read_datasets(file, len(image))
-            checksum = _checksum_of(file) if version > 1 or _CHECKSUM in file.attrs else None
-        if checksum is not None and checksum != _checksum(datasets):
-            raise ValueError("its arrays and settings do not match their checksum")
-        metadata = json.loads(bytes(datasets.pop("metadata")))
-        return _parse(*migrated(version, metadata, datasets))
-    except _Newer as error:
-        raise InputError(f"{path} {error}") from None
+            version = _version_of(file)
+            if version <= FORMAT_VERSION:
+                datasets = _read_datasets(file, len(image))
+                if version > 1 or _CHECKSUM in file.attrs:
+                    _verify_checksum(file, datasets)
+                metadata = json.loads(bytes(datasets.pop("metadata")))
+                return _parse(*migrated(version, metadata, datasets))
     except Exception as error:  # HDF5, JSON and the settings each have errors of their own.
         reason = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         reason = " ".join(reason.split())[:200].rstrip(".")
         raise Damaged(f"{path} is damaged or is not an asyncrl checkpoint: {reason}.") from None
-
-
-class _Newer(Exception):
-    pass
+    raise InputError(
+        f"{path} has format version {version}, and asyncrl {__version__} reads up to "
+        f"{FORMAT_VERSION}. Upgrade asyncrl."
+    )
 
 
 def _version_of(file: h5py.File) -> int:
@@ -135,18 +134,13 @@ def _version_of(file: h5py.File) -> int:
     if attribute.shape != () or attribute.dtype.kind not in "iu":
         raise ValueError("its format_version is not a number")
     version = int(file.attrs["format_version"])
-    if version > FORMAT_VERSION:
-        raise _Newer(
-            f"has format version {version}, and asyncrl {__version__} reads up to "
-            f"{FORMAT_VERSION}. Upgrade asyncrl."
-        )
     if version < 1:
         raise ValueError(f"there is no format version {version}")
     return version
 
 
 def _checksum(datasets: dict[str, Any]) -> bytes:
-    """Of every dataset's path, shape and bytes, so that one that is lost or renamed shows too."""
+    """Hash each dataset's path, shape and bytes, so that a lost or renamed one is noticed too."""
     digest = hashlib.sha256()
     for path, array in sorted(datasets.items()):
         digest.update(f"{path} {list(array.shape)}\n".encode())
@@ -154,11 +148,12 @@ def _checksum(datasets: dict[str, Any]) -> bytes:
     return digest.hexdigest().encode()
 
 
-def _checksum_of(file: h5py.File) -> bytes:
+def _verify_checksum(file: h5py.File, datasets: dict[str, Any]) -> None:
     is_there = _CHECKSUM in file.attrs and file.attrs.get_id(_CHECKSUM).shape == ()
     if not is_there or file.attrs.get_id(_CHECKSUM).dtype != "S64":
         raise ValueError("it has no checksum")
-    return bytes(file.attrs[_CHECKSUM])
+    if bytes(file.attrs[_CHECKSUM]) != _checksum(datasets):
+        raise ValueError("its arrays and settings do not match their checksum")
 
 
 def _read_datasets(file: h5py.File, size: int) -> dict[str, Any]:

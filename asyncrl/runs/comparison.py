@@ -27,7 +27,7 @@ def scores_are_comparable(stored: Settings, now: Settings) -> bool:
 
 
 def measure_of(settings: Settings) -> str:
-    """The scores of a sweep's runs on one environment compare where this is the same."""
+    """Runs on one environment have comparable scores if this text is the same for them."""
     env = public_env(settings)
     task = [env[key] for key in ("kwargs", "wrappers", "max_episode_steps", "sticky_actions")]
     return json.dumps([task, _evaluation_of(settings)], sort_keys=True)

@@ -26,7 +26,7 @@ SWEEP, SUMMARY = "sweep.json", "summary.csv"
 _FILES = (LATEST, BEST, CONFIG, METRICS, PROVENANCE, CURVE, SWEEP, SUMMARY)
 _LOCK = ".lock"
 _ID = ".run-id"
-_LOCK_PATIENCE = 2.0
+_LOCK_TIMEOUT = 2.0
 """A watcher holds the lock for an instant, and a killed run's processes for a little longer."""
 
 
@@ -55,11 +55,11 @@ def check_unused(directory: Path) -> None:
     """Refuse a directory that holds a run, or any file that a run would overwrite."""
     try:
         if directory.exists() and not directory.is_dir():
-            raise InputError(f"{directory} is a file; --out takes a directory.")
+            raise InputError(f"{directory} is a file, but --out takes a directory.")
         if any((directory / name).exists() for name in _FILES):
             raise InputError(
                 f"{directory} already holds a run's files. "
-                "Choose another --out, or go on with that run with --resume."
+                "Choose another --out, or continue that run with --resume."
             )
     except OSError as error:
         raise InputError(f"cannot use {directory}: {error.strerror}.") from None
@@ -76,11 +76,9 @@ def create(out: Path | None, title: str, runs: Path | None = None) -> Path:
         runs.mkdir(parents=True, exist_ok=True)
         for attempt in itertools.count(1):
             directory = runs / (stem if attempt == 1 else f"{stem}-{attempt}")
-            try:
+            with suppress(FileExistsError):
                 directory.mkdir()
-            except FileExistsError:
-                continue
-            break
+                break
     except OSError as error:
         raise InputError(f"cannot create {out or runs}: {error.strerror}.") from None
     return directory
@@ -94,10 +92,13 @@ def claim(directory: Path) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"cannot write in {directory}: {error.strerror}.") from None
     with lock:
-        deadline = time.monotonic() + _LOCK_PATIENCE
+        deadline = time.monotonic() + _LOCK_TIMEOUT
         while not _try_lock(lock.fileno(), fcntl.LOCK_EX):
             if time.monotonic() > deadline:
-                raise InputError(f"{directory} is in use by a run that is still training.")
+                raise InputError(
+                    f"{directory} is in use by a run that is still training. Stop that run, or "
+                    "wait until it ends."
+                )
             time.sleep(0.05)
         for name in _FILES:
             remove_leftovers(directory / name)
@@ -117,7 +118,7 @@ def has_begun(directory: Path) -> bool:
 
 
 def run_id(directory: Path, new: bool) -> str:
-    """The name by which a master that starts again knows its own run on a parameter server."""
+    """The id by which a restarted master recognizes its run on a parameter server."""
     path = directory / _ID
     if new or not path.exists():
         write_atomically(path, uuid.uuid4().hex.encode())
@@ -125,7 +126,7 @@ def run_id(directory: Path, new: bool) -> str:
 
 
 def discard(directory: Path) -> None:
-    """Remove a run's own files, and the directory if it holds nothing else."""
+    """Remove the files that a run writes, and the directory if it holds nothing else."""
     with suppress(OSError):
         for name in (*_FILES, _LOCK, _ID):
             (directory / name).unlink(missing_ok=True)

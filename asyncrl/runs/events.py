@@ -1,4 +1,4 @@
-"""The metrics again, as TensorBoard's event files."""
+"""A copy of the metrics, as TensorBoard's event files."""
 
 import os
 import time
@@ -15,7 +15,7 @@ _SECTIONS = {
 
 
 class EventFile:
-    """It uses no `SummaryWriter`, whose thread would die on a full disk and block the master."""
+    """Used in place of `SummaryWriter`, whose thread dies on a full disk and blocks the master."""
 
     def __init__(self) -> None:
         self.restored_step: int | None = None

@@ -1,4 +1,4 @@
-"""From what an earlier format version stored to what the present one does."""
+"""Converting what an earlier format version stored to the current format."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from asyncrl.config.layers import merge
 _VERSION_1 = {
     "env": {"images": "pictures", "unbounded_actions": "linear", "clip_observations": True}
 }
-"""How its runs behaved, where today's settings have another default."""
+"""The behaviour of version 1, for the settings that now have another default."""
 _VERSION_1_LEAST_VARIANCE = 1e-8
 
 

@@ -1,4 +1,4 @@
-"""provenance.jsonl: a line for each start of a run, with what it takes to do the same again."""
+"""provenance.jsonl: a line for each start of a run, with what is needed to reproduce it."""
 
 import platform
 import shlex
@@ -24,9 +24,9 @@ def record_start(
     run: Path, settings: Settings, step: int, command: Sequence[str], **labels: str | None
 ) -> None:
     """The `labels` are the name and the note that the user gave the run."""
-    own = [*settings.env.imports(), *settings.agent_imports(), *settings.training_imports()]
-    packages = [name.partition(":")[0].partition(".")[0] for name in own if ":" in name]
-    simulators = () if settings.env.python else _SIMULATORS  # It has its own.
+    imported = [*settings.env.imports(), *settings.agent_imports(), *settings.training_imports()]
+    packages = [name.partition(":")[0].partition(".")[0] for name in imported if ":" in name]
+    simulators = () if settings.env.python else _SIMULATORS  # That Python has its own.
     versions = {"asyncrl": __version__, "python": platform.python_version()}
     for package in (*_LIBRARIES, *simulators, *filter(None, packages)):
         with suppress(metadata.PackageNotFoundError):

@@ -16,13 +16,13 @@ from asyncrl.version import FORMAT_VERSION
 class Sweep(BaseModel):
     format_version: int = FORMAT_VERSION
     settings: dict[str, Any]
-    """What all its runs have in common, with any `--config` file's in it."""
+    """The settings that all runs share, including those from a `--config` file."""
     grid: Grid
     init_from: str | None = None
     name: str | None = None
     note: str | None = None
     finished: list[str] = []
-    """The directories of the runs that have met a limit."""
+    """The directories of the runs that have finished."""
 
 
 def is_sweep(folder: Path | None) -> bool:
@@ -41,7 +41,7 @@ def read_sweep(folder: Path) -> Sweep:
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
     except (ValueError, KeyError, TypeError):
-        raise InputError(f"{path} is damaged. Each of its runs still takes --resume.") from None
+        raise InputError(f"{path} is damaged. You can still --resume each run.") from None
     raise InputError(f"{path} has format version {content['format_version']}. Upgrade asyncrl.")
 
 

@@ -56,7 +56,7 @@ def test_bad_grids(axes, seeds, message):
     [
         ("repeatable=true workers=2", "one worker"),
         ("repeatable=true algo=ppo topology=central", "the workers topology"),
-        ("repeatable=true max_time=5", "not --max-time"),
+        ("repeatable=true max_time=5", "in place of --max-time"),
         ("repeatable=true stop_at_return=5", "no --stop-at-return"),
         ("repeatable=true resources.worker_threads=2", "one thread"),
         ("evaluation.video=true", "--eval-every"),

@@ -85,7 +85,7 @@ def test_complete_settings_resolve_to_themselves(algo):
         ("optimizer.learning_rat=1", "Did you mean 'optimizer.learning_rate'"),
         ("optimiser.learning_rate=1", "Did you mean 'optimizer.learning_rate'"),
         ("gamma=0.9", "Did you mean 'algo.gamma'"),
-        ("zzz=1", "unknown setting 'zzz'. asyncrl-train --help"),
+        ("zzz=1", "unknown setting 'zzz'. Run asyncrl-train --list-settings"),
         ("algo.n_step=2", "setting of dqn, apex, ddpg, td3, sac, not of a3c"),
         ("replay=uniform", "a3c cannot learn from a replay.*dqn"),
         ("algo=dqn replay=prioritised", "Did you mean 'prioritized'"),
@@ -98,7 +98,7 @@ def test_complete_settings_resolve_to_themselves(algo):
         ("network.hidden=[64,0]", "network.hidden.1 is 0"),
         ("network=nature-cnn", "needs images"),
         ("network.motion_gain=6 env.frame_stack=4", "motion_gain needs Atari, or images"),
-        ("topology=central", "a3c does not run in the central topology: it has no correction"),
+        ("topology=central", "a3c does not run in the central topology: unlike impala"),
         ("algo=apex topology=workers", "apex does not run in the workers topology: its replay"),
         ("algo=apex replay=uniform", "apex needs a prioritized replay.*dqn"),
         ("algo=sac", "sac needs continuous actions.*a3c, dqn, acer, impala, ppo, apex.$"),
@@ -107,7 +107,7 @@ def test_complete_settings_resolve_to_themselves(algo):
         ("optimizer.schedule=exponential optimizer.final_fraction=0", "^optimizer: an exponential"),
         ("algo=dqn algo.exploration_schedule=exponential algo.epsilon_end=0", "^algo: .* ε to or"),
         ("resources.learner_device=cuda", "should be cpu, gpu or"),
-        ("algo=dqn resources.learner_device=gpu", "there is no learner for"),
+        ("algo=dqn resources.learner_device=gpu", "need --topology central"),
         ("algo=dqn replay=none replay.prefill=random", "needs a replay"),
         (
             "algo=dqn algo.exploration_schedule=exponential network.noisy=factorised "
@@ -130,7 +130,7 @@ def test_dqn_refuses_continuous_actions():
 
 @pytest.mark.parametrize("algo", ["ddpg", "td3", "sac"])
 def test_actions_that_cannot_be_scaled_are_refused(algo):
-    with pytest.raises(InputError, match=r"not all of E's have both.*a3c, impala, ppo\.$"):
+    with pytest.raises(InputError, match=r"of E lacks a bound.*a3c, impala, ppo\.$"):
         settings(f"algo={algo}", ["vector", "continuous", "unbounded"])
 
 

@@ -104,7 +104,7 @@ def test_continuous_policies(saved):
         ("env=CartPole", {"policy": "gredy"}, "Did you mean 'greedy'"),
         ("env=CartPole", {"epsilon": 2}, "epsilon is 2"),
         ("env=CartPole", {"episodes": 0}, "episodes is 0"),
-        ("env=CartPole", {"video": "film.gif"}, "should end in .mp4"),
+        ("env=CartPole", {"video": "film.gif"}, "name that ends in .mp4"),
         ("env=CartPole", {"env": "Acrobot"}, r"learned observations Box\(4,\).*Box\(6,\)"),
     ],
 )

@@ -142,7 +142,7 @@ def test_a_policy_that_differs_from_its_agent_is_not_written(tmp_path, monkeypat
         ("model.h5", {"format": "saved-model"}, "is a file"),
         (".", {"format": "saved-model"}, "in use"),
         ("model.h5/x.onnx", {}, "cannot write"),
-        ("mine", {"format": "saved-model"}, "no note of an earlier export"),
+        ("mine", {"format": "saved-model"}, "not the note of an earlier export"),
         ("x.onnx", {"agent": "me"}, "several agents"),
         ("x.onnx", {"policy": "softmax"}, "can be only greedy"),
         ("x.onnx", {"episodes": -1}, "episodes is -1"),

@@ -41,7 +41,7 @@ def test_a_regularizer_counts():
 @pytest.mark.parametrize(
     ("builder", "message"),
     [
-        ("stack network.kwargs.layer=BatchNormalization", "moving_mean is state"),
+        ("stack network.kwargs.layer=BatchNormalization", "moving_mean is not trainable"),
         ("stack network.kwargs.layer=Dropout network.kwargs.rate=0.5", "dropout|seed_generator"),
         ("stack network.kwargs.layer=GaussianNoise network.kwargs.stddev=1", "draws random"),
         ("joined network.kwargs.widht=3", "Did you mean 'width'"),

@@ -135,7 +135,7 @@ def test_stored_runs_plot():
     ("words", "message"),
     [
         ("a --metric retrun_mean", "Did you mean 'return_mean'"),
-        ("a --x zzz", "There are: return_mean, step"),
+        ("a --x zzz", "The metrics are: return_mean, step"),
         ("a --group-by algo.gama", "Did you mean 'algo.gamma'"),
         ("a --out x.gif", "should end in .png"),
         ("a --out a/config.yaml/x.png", "cannot write"),
