@@ -1,12 +1,9 @@
 """The table of docs/algorithms.md says what works with each algorithm, and is true."""
 
-import numpy as np
 import pytest
 
 import asyncrl
 from asyncrl.config.presets import presets
-from asyncrl.learning.snapshots import restored_state
-from asyncrl.runs.checkpoint import read_checkpoint
 from tests.support.acting import OWN
 from tests.support.commands import ROOT
 from tests.support.in_process import Rig, settle
@@ -57,19 +54,21 @@ def brief(algo, actions, *features):
 
 
 @pytest.mark.parametrize(("algo", "actions"), [(a, x) for a in KINDS for x in KINDS[a]])
-def test_it_trains_resumes_and_plays(tmp_path, algo, actions):
+def test_it_trains_and_its_checkpoint_acts_the_same(tmp_path, algo, actions):
     """With its first kind of action, an algorithm has all of its features at once."""
     features = [FEATURES[row] for row in WORKS[algo] if row in FEATURES]
     rig = Rig(brief(algo, actions, *features * (actions == KINDS[algo][0])))
-    before = rig.store.snapshot()
-    rig.train()
-    path = rig.save(tmp_path / "model.h5")
-    restored = restored_state(read_checkpoint(path), rig.policies, rig.networks)
-    for name, group in rig.store.snapshot().groups.items():
-        assert (group.vectors["weights"] != before.groups[name].vectors["weights"]).any()
-        np.testing.assert_equal(restored.groups[name].vectors, group.vectors)
-    epsilon = 0 if actions == "unbounded" else 0.5
-    assert 2 <= asyncrl.evaluate(path, episodes=10, epsilon=epsilon, trust=True).mean <= 5
+    rig.check_training(tmp_path / "model.h5")
+
+
+@pytest.mark.parametrize("actions", [x for kinds in ACTIONS.values() for x in kinds])
+def test_an_evaluation_takes_legal_actions_and_counts_every_reward(tmp_path, actions):
+    path, epsilon = (
+        Rig(brief("a3c", actions)).save(tmp_path / "x.h5"),
+        0.5 * (actions != "unbounded"),
+    )
+    result = asyncrl.evaluate(path, episodes=30, epsilon=epsilon, trust=True)
+    assert result.returns == result.lengths and set(result.lengths) == {2, 3, 4, 5}
 
 
 @pytest.mark.parametrize("algo", WORKS)

@@ -7,6 +7,7 @@ from tests.support.in_process import TOYS, Rig
 
 TREADMILL = "env.reward_scale=1 algo.gamma=0.5 env.kwargs.length=1 env.kwargs.truncate=true"
 SOFT = "algo.target_rate=0.05 replay.warmup=100 replay.ratio=4 replay.batch_size=32"
+SOFT += " network.hidden=[32,32]"
 
 
 @pytest.mark.parametrize(
@@ -33,7 +34,7 @@ def test_a_time_limit_does_not_end_the_value(algo, terminate, value):
     assert outputs.get("value", outputs.get("q")).max() == pytest.approx(value, abs=0.05)
 
 
-OFF_POLICY = "steps=8k replay.warmup=500 replay.ratio=16 replay.batch_size=64"
+OFF_POLICY = "network.hidden=[64,64] steps=8k replay.warmup=500 replay.ratio=16 replay.batch_size=64"
 
 
 @pytest.mark.parametrize(

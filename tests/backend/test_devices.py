@@ -2,7 +2,6 @@ import json
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
 from asyncrl.backend import devices
@@ -50,7 +49,7 @@ def test_a_learner_trains_wholly_on_the_logical_device_that_it_is_given():
         0,
     )
     rig.networks = LocalNetworks(rig.algorithm.build, rig.algorithm.targets, device)
-    assert np.isfinite(rig.statistics()["q_loss"])
+    assert rig.statistics()["q_loss"] > 0
     heavy = ("MatMul", "VarHandleOp", "If")  # The optimizer is inside the last.
     placed = {(o.type, o.device) for o in rig.networks.session.graph.get_operations()}
     assert {pair for pair in placed if pair[0] in heavy} == {(o, "/device:CPU:2") for o in heavy}

@@ -68,8 +68,8 @@ def test_the_run_outlives_a_worker_its_parameter_server_and_its_master(shell):
     server.process.kill()
     says(master, f"lost contact with ps:0 at {tasks.address('ps:0')}")
     server = tasks.start("ps:0")
-    [(restored, lost)] = master.wait_for(lambda: losses(master), "the restore")
-    assert restored >= saved and lost >= 0
+    [(restored, _)] = master.wait_for(lambda: losses(master), "the restore")
+    assert restored >= saved > 0
     trains_on(master, shell, workers=1)
 
     master.process.kill()

@@ -1,3 +1,4 @@
+import re
 import shutil
 import signal
 
@@ -56,8 +57,9 @@ def test_the_run_saves_and_ends_with_its_script(shell, number):
 
 
 def test_the_quickstart_example(shell):
-    result = shell.run(["python", ROOT / "examples/quickstart.py", "5k"])
-    assert "Ten episodes:" in result.out and "One more" in result.out
+    result = shell.run(["python", ROOT / "examples/quickstart.py", "60k"])
+    mean, one = re.findall(r"(?:Ten episodes|by hand): (\d+)", result.out)
+    assert int(mean) > 60 and int(one) > 10  # Random play: 22.
     assert result.err == ""
 
 

@@ -158,7 +158,9 @@ def test_a_callback_stops_a_run_by_its_answer_or_by_raising(tmp_path, monkeypatc
 
 
 def test_the_optuna_example(shell):
-    assert "Best: " in shell.run(["python", ROOT / "examples/tune.py", "1", "2e3"]).out
+    printed = shell.run(["python", ROOT / "examples/tune.py", "1", "2e3"]).out
+    [score] = re.findall(r"Best: ([\d.]+)", printed)
+    assert 15 < float(score) < 35 and "'one_minus_gamma':" in printed  # It is still near random.
 
 
 @pytest.mark.parametrize("flags", ["--env Pendulum --algo sac", "--env Acrobot --algo apex"])

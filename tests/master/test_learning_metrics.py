@@ -78,7 +78,7 @@ def test_a_real_loop_reports_its_time_and_its_replay(algo, worker, learner):
     learning.add(rig.train())
     row = learning.take_row()
     assert (row["replay_size"], row["replay_ratio"]) == (200, 2)
-    assert -1 <= row["explained_variance"] <= 1
+    assert {"explained_variance", "q_loss", "gradient_norm"} <= row.keys()
     for role, activities in (("worker", worker), ("learner", learner)):
         shares = {k.split("/")[1]: x for k, x in row.items() if k.startswith(f"{role}_time")}
         assert shares.keys() >= set(activities.split())

@@ -53,7 +53,7 @@ def test_any_space_gets_a_network_of_modest_size(space):
     batch = intake.observations
     outputs = networks.trace(lambda x: algorithm.policy(networks.online, x, {}))(batch)
     assert outputs["preferences"].shape == (2, 4)
-    assert np.isfinite(outputs["preferences"]).all()
+    assert np.abs(outputs["preferences"]).max() < 0.2  # The first policy is nearly uniform.
     assert networks.layouts["main"].size < 1_000_000
 
 

@@ -7,11 +7,13 @@ from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 
 from asyncrl.algorithms.policy_set import PolicySet
 from asyncrl.backend.calls import session_config
 from asyncrl.backend.framework import keras, tf
 from asyncrl.config.layers import merge, parse_assignment, read_layer
+from asyncrl.distributed import rpc
 from asyncrl.distributed.ps_client import ParameterStore
 from asyncrl.distributed.ps_ops import StoreSpec
 from asyncrl.distributed.queues import RolloutQueue
@@ -19,14 +21,15 @@ from asyncrl.distributed.rpc import Session
 from asyncrl.envs import problem
 from asyncrl.envs.factory import make_batch
 from asyncrl.envs.policies import SOLE
+from asyncrl.evaluation.policies import TrainedPolicies
 from asyncrl.learning.actor import Actor
 from asyncrl.learning.batches import make_batch_sources
 from asyncrl.learning.budget import Budget
 from asyncrl.learning.learner import Learner
 from asyncrl.learning.normalizers import Normalizers
 from asyncrl.learning.replica import Replica
-from asyncrl.learning.snapshots import initial_state, named_arrays
-from asyncrl.runs.checkpoint import Checkpoint, History, write_checkpoint
+from asyncrl.learning.snapshots import initial_state, named_arrays, restored_state
+from asyncrl.runs.checkpoint import Checkpoint, History, read_checkpoint, write_checkpoint
 from asyncrl.tasks.learner import CentralLearner
 from asyncrl.tasks.worker import CentralActor, Worker
 from tests.support.acting import TOYS  # noqa: F401  (for the tests)
@@ -42,6 +45,7 @@ class SharedSession(Session):
 
     def __init__(self):
         super().__init__(tf.compat.v1.Session(graph=tf.Graph(), config=session_config()))
+        rpc._open.discard(self)  # No server is involved, so it may be collected.
 
     def abandon(self):
         pass
@@ -156,3 +160,26 @@ class Rig:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_checkpoint(path, self.checkpoint(**history))
         return path
+
+    def check_training(self, path):
+        """Train and save. Every group must have moved, and the file must act as the rig does."""
+        before = self.store.snapshot().groups
+        self.train()
+        checkpoint = read_checkpoint(self.save(path))
+        restored = restored_state(checkpoint, self.policies, self.networks).groups
+        for name, group in self.store.snapshot().groups.items():
+            assert (group.vectors["weights"] != before[name].vectors["weights"]).any()
+            np.testing.assert_equal(restored[name].vectors, group.vectors)
+            self.networks.load(name, group.vectors["weights"])
+        self.replica().normalizers.exchange(self.store)
+        self.networks.set_noise(None)
+        name, algorithm = next(iter(self.policies.algorithms.items()))
+        online, rows = self.networks.of(name)[0], algorithm.spaces.width
+        with closing(make_batch(self.settings.env, 1)) as envs:
+            seen = envs.reset([0])[name]
+        forward = self.networks.trace(partial(algorithm.policy, online))
+        wanted = forward(seen, algorithm.initial_state(online, rows))
+        loaded = TrainedPolicies(checkpoint, None, None).start(name, rows, np.random.default_rng(0))
+        loaded.act(seen)
+        for key, x in (loaded.outputs | loaded.state).items():
+            assert x == pytest.approx(wanted[key], rel=1e-5, abs=1e-7)
