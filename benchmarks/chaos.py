@@ -51,7 +51,7 @@ class Chaos:
         return process
 
     def kill(self, task):
-        """Its keeper restarts it, unless the whole command dies and has to be run again."""
+        """Its supervisor restarts it, unless the whole command dies and has to be run again."""
         if self.rng.random() < 0.5:
             self.server_of(task).kill()
             return f"{task}'s process"

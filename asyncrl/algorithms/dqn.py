@@ -38,7 +38,7 @@ class DQNSettings(TransitionSettings):
     epsilon_decay: Real = setting(0.2, gt=0, le=1)
     """The fraction of the run over which ε falls."""
     burn_in: Integer = setting(8, ge=0)
-    """With an LSTM, the first steps of a replayed sequence, which only update the LSTM's state."""
+    """With an LSTM, the number of steps that only update its state before a replayed sequence."""
     evaluation_epsilon: Fraction = 0.0
     """The ε with which the trained agent is evaluated by default."""
 

@@ -42,7 +42,7 @@ class PPOSettings(ActorCriticSettings):
     batch_size: Integer | None = setting(None, ge=1)
     """The number of steps in a batch, from any workers. With null, each rollout is a batch."""
     target_kl: Real | None = setting(None, gt=0)
-    """Lower the learning rate while a batch moves the policy by a KL divergence above this."""
+    """Lower the learning rate after each batch that moves the policy by a larger KL divergence."""
     epochs: Integer = setting(4, ge=1, le=1000)
     """The number of passes over each batch."""
     minibatches: Integer = setting(4, ge=1, le=10_000)

@@ -65,7 +65,7 @@ _FLAGS = {
             "--keep-checkpoints N",
             "Also keep the last N checkpoints, in files named by their steps.",
         ),
-        ("--name TEXT", "A name for the run's default directory and its curve in plots."),
+        ("--name TEXT", "A name for the run. Its default directory and plots use that name."),
         ("--note TEXT", "A note to store with the run."),
     ],
     "settings and sweeps": [

@@ -97,4 +97,4 @@ class TransitionSettings(AlgoSettings):
     exploration_schedule: Shape = "linear"
     """How ε or the action noise falls: linear, exponential, stepwise or constant."""
     ladder: Real = setting(1.0, ge=1, le=1e9)
-    """The last worker's ε or action noise is this many times the first worker's, as in Ape-X."""
+    """Also divide the first worker's final ε or noise by this, and later workers' by less."""

@@ -161,7 +161,7 @@ class AlgoSettings(Section):
     name: str
     """The algorithm: a built-in name, auto, or module:Class for a custom one."""
     like: str | None = None
-    """The built-in algorithm whose preset a custom one takes. It is read from the class."""
+    """The built-in algorithm whose defaults a custom algorithm takes. Its class sets this."""
     kwargs: Kwargs = setting({})
     """Arguments for a custom algorithm's configure(). Set one as algo.kwargs.NAME."""
     gamma: Fraction = 0.99
@@ -199,7 +199,7 @@ class NetworkSettings(Section):
     noisy: Literal["none", "independent", "factorised"] = "none"
     """Explore by learned noise on the weights (NoisyNet): none, independent or factorised."""
     scale_observations: bool = True
-    """Map observed numbers to [-1, 1] by their bounds, if they are not standardized."""
+    """Map numbers that are not standardized to [-1, 1]. False also turns standardizing off."""
     motion_gain: Real | None = setting(None, gt=0, le=100)
     """Show a built-in network the differences between stacked frames, times this factor."""
 
@@ -227,7 +227,7 @@ class OptimizerSettings(Section):
     max_grad_norm: Real | None = setting(0.5, gt=0)
     """Clip each gradient to this norm. Null turns clipping off."""
     staleness_tolerance: Real | None = setting(8.0, ge=1)
-    """A gradient that is N updates old, with N above this, has its step scaled by this / N."""
+    """The age T, in updates, up to which gradients count fully. One of age N counts T / N."""
 
     @model_validator(mode="after")
     def _schedule_fits(self) -> "OptimizerSettings":
@@ -251,11 +251,11 @@ class ReplaySettings(Section):
     alpha: Fraction = 0.6
     """In a prioritized replay, the exponent on the priorities."""
     beta: Fraction = 0.4
-    """In a prioritized replay, the first exponent on the importance weights. It rises to 1."""
+    """In a prioritized replay, the exponent on the importance weights. It rises to 1 from this."""
     beta_schedule: Shape = "linear"
     """How replay.beta rises over the run: linear, exponential, stepwise or constant."""
     actor_priorities: bool = False
-    """Let actors compute the first priorities of their transitions, as Ape-X does."""
+    """Let workers compute the initial priorities of their transitions, as Ape-X does."""
     prefill: Literal["policy", "random"] = "policy"
     """Where the actions of the warm-up come from: policy or random."""
 
@@ -275,7 +275,7 @@ class ResourceSettings(Section):
     learner_threads: Integer | None = setting(None, ge=1, le=1024)
     """The central learner's compute threads. Null gives 1, or up to 4 for convolutions."""
     convolutions: bool | None = None
-    """Use the CPU kernels that suit convolutions. Null uses them when there are images."""
+    """Use the CPU kernels that suit convolutions. Null means true if there are images."""
     bfloat16: bool = False
     """Compute convolutions in bfloat16, if the processor has instructions for it."""
     ps_threads: Integer = setting(PS_THREADS, ge=1, le=1024)
@@ -314,7 +314,7 @@ class Settings(Section):
     topology: Literal["workers", "central"] = "workers"
     """Who computes gradients. With workers, every worker does. With central, one learner does."""
     queue_size: Integer = setting(2, ge=1, le=1024)
-    """The most rollouts that can wait for a central learner. Actors pause while that many do."""
+    """The most rollouts in a central learner's queue. Workers pause while the queue is full."""
     workers: Integer = setting(1, ge=1, le=1024)
     """The number of worker processes. By default there is one for each usable core, up to 16."""
     envs_per_worker: Integer = setting(1, ge=1, le=4096)

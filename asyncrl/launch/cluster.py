@@ -80,7 +80,6 @@ class ClusterLaunch(Launch):
         self.end(leases, settings, None, patient=True)
 
     def run_task(self, display: Display, signals: StopSignals) -> None:
-        """Supervise this command's task, which is not the master, until the run has ended."""
         given = self.request.settings
         own = {key: given[key] for key in ("wait_timeout", "resources") if key in given}
         checked = resolve.check({"env": {"name": ""}, **own}).model_dump(exclude_unset=True)

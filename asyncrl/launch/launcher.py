@@ -70,7 +70,7 @@ def launch_run(
     signals, launch = StopSignals(), choose_launch(request)
     with ExitStack() as stack:
         launch.prepare(stack)
-        if isinstance(launch, ClusterLaunch) and not launch.is_master:
+        if not launch.is_master:
             launch.run_task(display, signals)
             return None
         _check_directories(request)

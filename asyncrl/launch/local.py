@@ -18,6 +18,7 @@ from asyncrl.processes.supervisor import Supervisor
 
 class Launch:
     is_master = True
+    """If not, this command only calls `prepare` and `run_task`."""
     spans_machines = False
     """If so, tasks may come and go, and the same command resumes the run in its `--out`."""
 
@@ -26,6 +27,10 @@ class Launch:
 
     def prepare(self, stack: ExitStack) -> None:
         """Take what this command must hold until it ends."""
+
+    def run_task(self, display: Display, signals: StopSignals) -> None:
+        """Supervise this command's task, which is not the master, until the run has ended."""
+        raise NotImplementedError
 
     def constrain(self, given: Layer) -> Layer:
         """The settings that the launch fixes. It is asked before and after `auto` has chosen."""

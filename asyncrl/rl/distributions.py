@@ -24,6 +24,8 @@ Outputs = Mapping[str, Tensor]
 
 
 class Distribution(Protocol):
+    """Its constructor takes the outputs."""
+
     keys: tuple[str, ...]
     """The outputs that are its parameters. The first one identifies the distribution."""
 
