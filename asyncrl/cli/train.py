@@ -81,7 +81,10 @@ _FLAGS = {
         ("--remote-python PATH", "The Python interpreter that has asyncrl on those hosts."),
         ("--ps-tasks N", "The number of parameter servers on this machine. Default: 1."),
         ("--cluster FILE", "Run one task of the cluster that this file or TF_CONFIG describes."),
-        ("--task JOB:INDEX", "The task to run: ps:N, worker:N, learner:0, or chief:0 for the master."),
+        (
+            "--task JOB:INDEX",
+            "The task to run: ps:N, worker:N, learner:0, or chief:0 for the master.",
+        ),
         (
             "--cluster-key FILE",
             "The key that the tasks share. Default: ~/.config/asyncrl/cluster.key.",

@@ -4,6 +4,7 @@ They are forked, so that they share the pages of a TensorFlow that is imported b
 """
 
 import fcntl
+import gc
 import multiprocessing
 import os
 import signal
@@ -89,6 +90,7 @@ class Child:
     def _run(self, function: Callable[[], Any], sender: Connection, lifeline: Connection) -> None:
         try:
             os.setpgid(0, 0)
+            gc.freeze()  # A finalizer of the parent's garbage might wait for the parent's threads.
             for child in (self, *_children):
                 child._close_pipes()
             _children.clear()

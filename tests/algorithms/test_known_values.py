@@ -34,7 +34,9 @@ def test_a_time_limit_does_not_end_the_value(algo, terminate, value):
     assert outputs.get("value", outputs.get("q")).max() == pytest.approx(value, abs=0.05)
 
 
-OFF_POLICY = "network.hidden=[64,64] steps=8k replay.warmup=500 replay.ratio=16 replay.batch_size=64"
+OFF_POLICY = (
+    "network.hidden=[64,64] steps=8k replay.warmup=500 replay.ratio=16 replay.batch_size=64"
+)
 
 
 @pytest.mark.parametrize(
