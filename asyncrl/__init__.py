@@ -13,10 +13,12 @@ if TYPE_CHECKING:
     from asyncrl.api import evaluate, export, load, train
     from asyncrl.evaluation.agent import Agent
     from asyncrl.evaluation.episodes import Evaluation
+    from asyncrl.launch.control import Control
     from asyncrl.master.plan import Run
 
 __all__ = [
     "Agent",
+    "Control",
     "Evaluation",
     "InputError",
     "Run",

@@ -12,7 +12,8 @@ from typing import Any, get_args
 import numpy as np
 
 from asyncrl import variables
-from asyncrl.config.layers import parse_assignment, to_layer
+from asyncrl.config.layers import merge, parse_assignment, read_layer, to_layer
+from asyncrl.config.presets import Layer
 from asyncrl.errors import InputError
 from asyncrl.evaluation.agent import Agent
 from asyncrl.evaluation.episodes import Evaluation, evaluate_checkpoint
@@ -21,9 +22,10 @@ from asyncrl.evaluation.options import Options, check_options
 from asyncrl.evaluation.policies import TrainedPolicies
 from asyncrl.evaluation.trust import trusted_agent
 from asyncrl.exporting.export import ExportRequest, export_policy
-from asyncrl.launch.callbacks import Callback
+from asyncrl.launch.control import Callback, Control  # noqa: F401  (It is public.)
+from asyncrl.launch.registered import spelt_out
 from asyncrl.launch.request import make_request
-from asyncrl.launch.script import secrets_of, train_in_subprocess
+from asyncrl.launch.script import secrets_of, train_in_subprocess, train_in_this_process
 from asyncrl.launch.script_objects import name_of, register_named_in, with_names
 from asyncrl.master.display import Topic
 from asyncrl.master.plan import Run
@@ -59,6 +61,7 @@ def train(
     save_every: float | str | None = None,
     keep_checkpoints: int | None = None,
     no_save: bool = False,
+    debug: bool = False,
     name: str | None = None,
     note: str | None = None,
     out: PathLike | None = None,
@@ -85,23 +88,24 @@ def train(
     input and `RunError` for a failed run. A `KeyboardInterrupt` saves before it is passed on.
     In a cluster only the master returns: any other task ends with `SystemExit(0)`.
 
-    Each callback takes one dictionary. One that returns True stops the run, and so does one that
-    raises, whose exception is passed on once the run is saved.
+    Each callback takes a dictionary, and may take a `Control` as a second argument. One that
+    returns True stops the run, and so does one that raises, whose exception is passed on once the
+    run is saved. With `debug`, the run is in this process, and any exception is passed on as it is.
     """
     flags = {key: value for key, value in locals().items() if key != "set"}
     callbacks: Any = {x: f for x in get_args(Topic) if (f := flags.pop(f"on_{x}")) is not None}
     for topic, callback in callbacks.items():
         if not callable(callback):
             raise InputError(f"on_{topic} should be a function, not {callback!r}.")
-    if isinstance(set, Mapping):
-        overrides = [to_layer(set)]
-    else:
-        overrides = list(map(parse_assignment, [set] if isinstance(set, str) else set))
     request = make_request(
-        flags | {"remote_python": _text(remote_python)}, overrides, sys.orig_argv
+        flags | {"remote_python": _text(remote_python)}, [_layer_of(set)], sys.orig_argv
     )
-    request = request.replace(settings=_plain(with_names(request.settings)))
-    run = train_in_subprocess(request, callbacks)
+    given = request.settings
+    section = merge(read_layer(request.config), given).get("env", {})
+    if (spelt := spelt_out(section)) is not section:
+        given = given | {"env": spelt}
+    request = request.replace(settings=_plain(with_names(given)))
+    run = (train_in_this_process if debug else train_in_subprocess)(request, callbacks)
     if run is None:
         raise SystemExit(0)
     return run
@@ -118,15 +122,19 @@ def evaluate(
     env: Named | None = None,
     env_python: PathLike | None = None,
     network: Named | None = None,
+    set: Mapping[str, Any] | Sequence[str] = (),
     render: bool = False,
     fps: float | None = None,
     video: PathLike | None = None,
     trust: bool = False,
 ) -> Evaluation:
-    """Evaluate a checkpoint as `asyncrl-eval` does, in this process and without printing."""
-    flags = {key: value for key, value in locals().items() if key != "checkpoint"}
+    """Evaluate a checkpoint as `asyncrl-eval` does, in this process and without printing.
+
+    `set` changes settings of the environment, as in `{"env.kwargs.year": 2024}`.
+    """
+    flags = {key: value for key, value in locals().items() if key not in ("checkpoint", "set")}
     named = {"env": name_of(env), "network": name_of(network), "env_python": _text(env_python)}
-    options = check_options(**flags | named)
+    options = check_options(_plain(with_names(_layer_of(set))), **flags | named)
     with _opened(checkpoint, options, builds_env=True) as (path, stored):
         result = evaluate_checkpoint(path, stored, options, lambda line: None)
     if result.caveat is not None and max_episode_steps is None:
@@ -191,6 +199,12 @@ def _opened(
 def _register_env(checkpoint: Checkpoint, options: Options) -> None:
     names = checkpoint.settings.env.imports()
     register_named_in(names, None if options.env else names, options.trust)
+
+
+def _layer_of(entries: Mapping[str, Any] | Sequence[str]) -> Layer:
+    if isinstance(entries, Mapping):
+        return to_layer(entries)
+    return merge(*map(parse_assignment, [entries] if isinstance(entries, str) else entries))
 
 
 def _text(path: PathLike | None) -> str | None:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import copy
 import importlib
 import inspect
+import os
 import pickle
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,16 @@ pickled_objects: dict[str, bytes] = {}
 """The script's objects, pickled, by name. They go to a run's processes, never into its files."""
 originals: dict[str, Callable[..., Any]] = {}
 """The objects themselves, for the script's process, where unpickling would rewrite live classes."""
+
+
+@contextmanager
+def keeping_directory() -> Iterator[None]:
+    """The user's code may change the working directory. This changes it back."""
+    here = Path.cwd()
+    try:
+        yield
+    finally:
+        os.chdir(here)
 
 
 def is_path(name: object) -> bool:
@@ -82,6 +94,11 @@ def _module_of(path: str) -> Any:
     importlib.invalidate_caches()
     try:
         return importlib.import_module(name)
+    except SystemExit as exit:
+        raise InputError(
+            f"{name} called sys.exit({exit.code!r}) while it was imported. If it parses the "
+            "command line, it finds no arguments there. Give it values in env.kwargs."
+        ) from None
     except ModuleNotFoundError as error:
         if not f"{name}.".startswith(f"{error.name}."):
             raise  # The module exists, and one of its own imports failed.

@@ -20,6 +20,14 @@ TRANSFER = 15.0
 """The deadline of a call that carries weights, before the time for their size is added."""
 FROZEN = 20.0
 """A supervisor restarts a process that has sent no heartbeat from asyncrl's code for this long."""
+HANG = 20.0
+"""Without a `hang_timeout`, an environment's step or reset may take at least this long."""
+FAR_BEYOND = 5
+"""It may also take this many times as long as the slowest one so far."""
+PATIENT = 180.0
+"""Each restart for a hang raises the limit too, but only up to this."""
+CLOSE = 30.0
+"""The time that one copy of an environment has to close."""
 LIVENESS_MARGIN = 5.0
 """The master gives a task's supervisor this long to notice a hang first, since it knows more."""
 LAUNCHER_SILENCE = 30.0
@@ -45,7 +53,7 @@ WIND_DOWN = 3.0
 LAST_SAVE = 6.0
 """A parameter server outlives SIGTERM by this long, because the master's last save needs it."""
 GRACE = 2.0
-"""The time that a terminated process has to close its environments."""
+"""The time that a terminated process has to begin closing its environments."""
 SHUTDOWN = 5.0
 """The time that a supervisor or an interrupted command has to end."""
 LINGER = 30.0

@@ -1,6 +1,6 @@
 """An hour of an Atari game with PPO's preset, and an hour of Stable-Baselines3's A2C after it.
 
-It records both curves in atari.json, draws them, and records a Breakout agent that meets its target.
+It records both curves in atari.json, draws them, and films a Breakout agent that meets its target.
 Other games and other machines keep their last results.
 """
 

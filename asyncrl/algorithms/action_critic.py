@@ -5,6 +5,7 @@ from asyncrl.backend.framework import Model, Tensor, keras, tf
 from asyncrl.config.presets import Layer, TransitionSettings
 from asyncrl.config.settings import Integer, Real, setting
 from asyncrl.networks.local import Models
+from asyncrl.rl.distributions import distribution_of
 from asyncrl.rl.trajectory import Named, Transitions
 
 ACTOR, CRITIC = "actor", "critic"
@@ -59,6 +60,10 @@ class ActionCritic(Algorithm):
     def q(self, models: Models, observations: Named, actions: Tensor) -> Tensor:
         """[N, critics]."""
         return self.apply(models[CRITIC], observations, actions)["q"]
+
+    def value(self, online: Models, observations: Named, state: Named) -> Tensor:
+        actions = distribution_of(self.policy(online, observations, state)).mode(tf)
+        return tf.reduce_min(self.q(online, observations, actions), axis=-1)
 
     def critic_loss(self, online: Models, batch: Transitions, next_values: Tensor) -> Loss:
         # The environment got the action within its bounds, whatever noise was added to it.

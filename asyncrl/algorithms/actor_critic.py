@@ -34,6 +34,9 @@ class ActorCritic(Algorithm):
         outputs = self.apply(online[MAIN], observations, state=state)
         return {name: outputs[name] for name in (*distribution_of(outputs).keys, *state)}
 
+    def value(self, online: Models, observations: Named, state: Named) -> Tensor:
+        return self.apply(online[MAIN], observations, state=state)["value"]
+
     def behaviour(self, progress: float, worker: int) -> Behaviour:
         return Behaviour("gaussian" if self.spaces.continuous else "softmax")
 

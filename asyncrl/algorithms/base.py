@@ -10,7 +10,7 @@ from asyncrl.backend.framework import Model, Tensor, tf
 from asyncrl.config.presets import TransitionSettings
 from asyncrl.config.settings import Settings
 from asyncrl.envs.spaces import Spaces
-from asyncrl.errors import RunError
+from asyncrl.errors import InputError, RunError
 from asyncrl.networks.local import Models, memory_inputs, memory_widths
 from asyncrl.rl import returns
 from asyncrl.rl.exploration import Behaviour, anneal
@@ -97,6 +97,10 @@ class Algorithm(ABC):
     @abstractmethod
     def policy(self, online: Models, observations: Named, state: Named) -> Named:
         """The parameters of a `Distribution`, and the next value of each array in `state`."""
+
+    def value(self, online: Models, observations: Named, state: Named) -> Tensor:
+        """What the critic expects from each observation, in the units that it has learned in."""
+        raise InputError(f"{self.algo.name} does not estimate values.")
 
     def initial_state(self, online: Models, size: int) -> Named:
         """The recurrent state of `size` environments at an episode's start."""

@@ -70,6 +70,10 @@ class DQN(Algorithm):
         outputs = self.apply(online[MAIN], observations, state=state)
         return {categorical_kind(self.spaces.branched).keys[0]: outputs.pop("q"), **outputs}
 
+    def value(self, online: Models, observations: Named, state: Named) -> Tensor:
+        q = self.apply(online[MAIN], observations, state=state)["q"]
+        return self.value_of(q, tf.argmax(q, axis=-1))
+
     def behaviour(self, progress: float, worker: int) -> Behaviour:
         algo, workers = self.algo, self.settings.workers
         end = final_epsilon(algo.epsilon_end, algo.epsilon_spread, worker, workers)

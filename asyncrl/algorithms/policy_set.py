@@ -32,6 +32,12 @@ class PolicySet:
             qualified(name, group) for name in policies for group in self.first.acting_groups
         ]
 
+    def change(self, settings: Settings) -> None:
+        """Change settings of a live run."""
+        self.settings = settings
+        for algorithm in self.algorithms.values():
+            algorithm.settings, algorithm.algo = settings, settings.algo
+
     def build(self) -> Models:
         return {
             qualified(name, group): model

@@ -7,17 +7,20 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from asyncrl.backend.framework import load_tensorflow
+from asyncrl.backend.framework import load_tensorflow, tf
 
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
 _M_ARENA_MAX = -8
 _ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
 _USERS_CHOICE = os.environ.get(_ONEDNN)
+_is_dedicated = False
 
 
 def dedicate_process() -> None:
     """Call this before NumPy is imported."""
+    global _is_dedicated
+    _is_dedicated = True
     # The parallelism is in the processes, and a thread pool would not survive their fork.
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(name, "1")
@@ -31,6 +34,19 @@ def dedicate_process() -> None:
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         mallopt(_M_TRIM_THRESHOLD, 256 << 20)
         mallopt(_M_ARENA_MAX, 1)  # Else each of gRPC's threads keeps such blocks of its own.
+
+
+def hide_gpus(from_everything: bool = False) -> None:
+    """Keep TensorFlow's eager context, which takes every GPU's memory, on the CPU.
+
+    A session that asks for a GPU still gets it, and so does an environment's own library, unless
+    the GPUs are hidden `from_everything`. Call it after the last fork, since it may start CUDA.
+    """
+    if _is_dedicated:
+        if from_everything:
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        with suppress(RuntimeError):  # The user's module has started that context already.
+            tf.config.set_visible_devices([], "GPU")
 
 
 def choose_onednn(convolutions: bool) -> bool:

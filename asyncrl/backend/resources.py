@@ -6,7 +6,7 @@ from typing import Any
 from asyncrl.backend.framework import Tensor, tf
 
 
-def variable(name: str, dtype: Any, shape: Sequence[int]) -> Tensor:
+def variable(name: str, dtype: Any, shape: Sequence[int | None]) -> Tensor:
     return tf.raw_ops.VarHandleOp(dtype=dtype, shape=shape, shared_name=name)
 
 

@@ -6,6 +6,7 @@ from statistics import fmean, pstdev
 from typing import TYPE_CHECKING, Any
 
 from asyncrl.cli.parsing import FILE_HELP, Parser, add_flags, deliver
+from asyncrl.config.layers import merge, parse_assignment
 from asyncrl.evaluation.options import Options, check_options
 from asyncrl.processes.main import reserve_stdout, run_command, say
 
@@ -17,6 +18,7 @@ _DESCRIPTION = """Evaluate a checkpoint, and print the return of each episode an
 examples:
   asyncrl-eval saved_model.h5 --render
   asyncrl-eval runs/demo/best_model.h5 --episodes 100 --json
+  asyncrl-eval runs/demo --set env.kwargs.year=2024
   asyncrl-eval runs/demo --watch"""
 
 _FLAGS = [
@@ -26,6 +28,7 @@ _FLAGS = [
     ("--policy NAME", "How to choose actions: softmax, gaussian or greedy."),
     ("--epsilon E", "The chance of a uniformly random action in each step."),
     ("--env ENV", "Evaluate on this other environment, which must have the same spaces."),
+    ("--set KEY=VALUE", "Change a setting of the environment, such as env.kwargs.year=2024."),
     ("--env-python PATH", "Run the environment in this other Python interpreter."),
     ("--network NAME", "The new module:function of a custom network that has moved."),
     ("--render", "Show the episodes in a window. Without a display, record a video."),
@@ -40,7 +43,7 @@ _FLAGS = [
 def _parser() -> Parser:
     parser = Parser("asyncrl-eval", usage="%(prog)s FILE [options]", description=_DESCRIPTION)
     parser.add_argument("file", metavar="FILE", help=FILE_HELP)
-    add_flags(parser, _FLAGS)
+    add_flags(parser, _FLAGS, repeatable=("--set",))
     return parser
 
 
@@ -60,7 +63,8 @@ def _as_json(result: "Evaluation") -> dict[str, Any]:
 
 def _evaluate() -> int:
     arguments = _parser().parse(sys.argv[1:])
-    options = check_options(**{name: getattr(arguments, name) for name in Options.model_fields})
+    flags = {name: x for name, x in vars(arguments).items() if name in Options.model_fields}
+    options = check_options(merge(*map(parse_assignment, arguments.set)), **flags)
     json_output = reserve_stdout() if arguments.json else None
 
     # These bring in NumPy and Gymnasium, which --help has no need to wait for.

@@ -37,6 +37,7 @@ class Parser(argparse.ArgumentParser):
         raise Finished
 
     def parse(self, arguments: Sequence[str]) -> argparse.Namespace:
+        del sys.argv[1:]  # The user's code may parse the command line too.
         parsed, unknown = self.parse_known_args(arguments)
         if unknown:
             word = next((word for word in unknown if word.startswith("-")), unknown[0])

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from contextlib import nullcontext
 
 from asyncrl.cli.parsing import Parser, add_flags, deliver
 from asyncrl.config.files import to_yaml
@@ -9,6 +10,7 @@ from asyncrl.config.grid import parse_grid
 from asyncrl.config.layers import parse_assignment
 from asyncrl.config.presets import ALGORITHMS, DEFAULT_ALGORITHM
 from asyncrl.config.reference import as_text
+from asyncrl.errors import InputError
 from asyncrl.launch.request import Request, make_request
 from asyncrl.processes.main import run_command, say
 from asyncrl.processes.signals import Interrupted, StopSignals
@@ -72,6 +74,7 @@ _FLAGS = {
         ("--set KEY=VALUE", "Change one setting. You can give this flag several times."),
         ("--config FILE", "Read settings from a YAML or JSON file. Flags and --set override it."),
         ("--list-settings", "List every setting with its meaning."),
+        ("--debug", "Train in this process, with one worker, so that breakpoints work."),
         ("--dry-run", "Print the values of all settings, and do not train."),
         ("--seeds S,...", "Train one run for each seed, such as 1,2,3 or 1-5."),
         ("--grid KEY=V,...", "Train one run for each value of a setting. You can give several."),
@@ -105,19 +108,22 @@ def make_parser() -> Parser:
 
 
 def _train() -> int:
-    flags = vars(make_parser().parse(sys.argv[1:]))
+    words = sys.argv[1:]
+    flags = vars(make_parser().parse(words))
     if flags.pop("list_settings"):
         deliver(as_text())
         return 0
     is_dry, grid = flags.pop("dry_run"), parse_grid(flags.pop("grid"), flags.pop("seeds"))
     overrides = list(map(parse_assignment, flags.pop("set")))
-    request = make_request(flags, overrides, ("asyncrl-train", *sys.argv[1:]))
+    request = make_request(flags, overrides, ("asyncrl-train", *words))
     # These bring in NumPy and Gymnasium, which --help has no need to wait for.
     from asyncrl.cli.sweep import run_sweep
     from asyncrl.launch.launcher import dry_run
 
     try:
         if grid or is_sweep(request.resume):
+            if request.debug:
+                raise InputError("--debug trains one run, so it cannot be used with a sweep.")
             return run_sweep(request, grid, is_dry)
         if is_dry:
             deliver(to_yaml(dry_run(request, StopSignals()).model_dump()).rstrip())
@@ -131,8 +137,10 @@ def _train() -> int:
 def _train_one(request: Request) -> int:
     from asyncrl.cli.progress import describe_ending, how_to_resume, how_to_run, open_display
     from asyncrl.launch.launcher import launch_run
+    from asyncrl.master.display import Display
 
-    with open_display() as display:
+    # A live bar would draw over a debugger's prompt.
+    with nullcontext(Display()) if request.debug else open_display() as display:
         outcome = launch_run(request, display)
     if outcome is None:
         return 0

@@ -57,8 +57,10 @@ def map_kwargs(layer: Layer, change: Callable[[Any, str], Any]) -> Layer:
             return section
         changed = dict(section)
         for key, value in section.items():
-            if str(key).endswith("kwargs"):
+            if str(key).endswith(("kwargs", "options")):
                 changed[key] = change(value, f"{prefix}.{key}")
+            elif key == "env":
+                changed[key] = within(value, f"{prefix}.{key}")
             elif key == "wrappers" and isinstance(value, list | tuple):
                 changed[key] = [within(x, f"{prefix}.{key}.{i}") for i, x in enumerate(value)]
         return changed

@@ -97,10 +97,14 @@ class EnvSettings(Section):
     """The environment, as a Gymnasium id, an Atari game, module:name or unity:PATH."""
     kwargs: Kwargs = setting({})
     """Arguments for the environment. Set one as env.kwargs.NAME."""
+    reset_options: Kwargs = setting({})
+    """The options of every reset(). Set one as env.reset_options.NAME."""
     wrappers: list[Wrapper] = setting([], max_length=64)
     """Wrappers, innermost first. Each is a module:name, or a mapping with name and kwargs."""
     python: str | None = setting(None, min_length=1)
     """Another Python interpreter, in which the environments run."""
+    isolate: bool | None = None
+    """Give each copy its own process. Null does so if copies turn out to disturb each other."""
     frame_stack: Integer = setting(1, ge=1, le=256)
     """The number of consecutive observations that the network sees at once."""
     action_repeat: Integer = setting(1, ge=1, le=10_000)
@@ -295,6 +299,8 @@ class EvaluationSettings(Section):
     """How to choose actions: softmax, gaussian or greedy. Null suits the algorithm."""
     epsilon: Fraction | None = None
     """The chance of a uniformly random action in an evaluation."""
+    env: Kwargs = setting({})
+    """Settings of env that differ in evaluations. Set one as evaluation.env.kwargs.NAME."""
     render: bool = False
     """Show each evaluation's first episode in a window. Without a display, record a video."""
     video: bool = False
@@ -342,9 +348,9 @@ class Settings(Section):
     best_episodes: Integer = setting(100, ge=1, le=100)
     """The least number of recent episodes whose mean score picks the best checkpoint."""
     stall_timeout: Seconds = 600.0
-    """End the run with an error when no worker has finished a rollout for this long."""
-    hang_timeout: Seconds = 20.0
-    """Restart a worker when one step of its environment takes this long."""
+    """End the run with an error when no worker has got any further for this long."""
+    hang_timeout: Seconds | None = None
+    """Restart a worker when one step or reset takes this long. Null learns what is normal."""
     wait_timeout: Seconds = timeouts.WAIT
     """How long a process of a cluster waits for a missing one before it gives up."""
 

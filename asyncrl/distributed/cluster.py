@@ -35,6 +35,8 @@ class Task(NamedTuple):
 PS = Task("ps", 0)
 """This server holds the counters and the reports, beside its share of the weights."""
 LEARNER = Task("learner", 0)
+EVALUATOR_TASK = Task("evaluator", 0)
+"""It only dials out, so as in TensorFlow's convention a spec need not list it."""
 
 
 class Endpoint(NamedTuple):
@@ -56,6 +58,7 @@ class Cluster:
     """Holds the sockets of this machine's tasks, and of the SSH tunnels to other tasks."""
     endpoint: Endpoint | None = None
     """In a user's cluster, where all other tasks are reached over TLS."""
+    lists_evaluator: bool = False
 
     @property
     def is_managed(self) -> bool:

@@ -76,9 +76,21 @@ class Notice(NamedTuple):
     """A task's message to the master about itself."""
 
     task: str
-    kind: Literal["alive", "resetting", "reset", "refused", "fatal", "left"]
-    """`resetting` and `reset` enclose a worker's first reset. The last three end the task."""
+    kind: Literal["alive", "resetting", "reset", "dropped", "refused", "fatal", "left"]
+    """`resetting` and `reset` enclose a worker's first reset. `dropped` gives the fault that has
+    ended an episode. The last three end the task."""
     text: str = ""
+    """With `alive`, it is what the task has been waiting for, if anything."""
+    steps: int = 0
+    """With `alive`, the steps of a slow rollout so far, which the counters do not have yet."""
+
+
+class Command(NamedTuple):
+    """What a callback asks of the run. The master passes the first two kinds on to every task."""
+
+    kind: Literal["call", "set", "stop"]
+    content: Any = None
+    """A method's name, arguments and keywords, or a layer of settings."""
 
 
 class Report(NamedTuple):

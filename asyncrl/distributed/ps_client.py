@@ -17,7 +17,7 @@ from asyncrl.distributed.rpc import UNGUARDED, Session, call_on
 from asyncrl.distributed.server import open_session
 from asyncrl.learning.state import TARGET, GroupState, Reply, SharedState, Status
 
-_STATUS_WORDS = 8 * WORDS
+_STATUS_WORDS = 9 * WORDS
 
 
 class ParameterStore:
@@ -111,9 +111,9 @@ class ParameterStore:
         self._call(self._build_restore, (), *arrays)
         return self.heartbeat(state.seconds, stop=False)
 
-    def heartbeat(self, seconds: float, stop: bool) -> Status:
-        """Tell the workers the training time, whether to stop, and that the master is alive."""
-        control = np.array([seconds, stop], np.float64)
+    def heartbeat(self, seconds: float, stop: bool, commands: int = 0) -> Status:
+        """Tell the tasks the training time, whether to stop, and that the master is alive."""
+        control = np.array([seconds, stop, commands], np.float64)
         return _status(self._call(self._build_heartbeat, (), control)[0])
 
     def take_reports(self) -> list[Report]:
@@ -198,9 +198,10 @@ class ParameterStore:
 
 
 def _status(values: np.ndarray) -> Status:
-    *counters, seconds, stop, announced_at, clock = values.view(np.float64).tolist()
+    *counters, seconds, stop, commands, announced_at, clock = values.view(np.float64).tolist()
     steps, episodes, updates, target_step = map(int, counters)
-    return Status(steps, episodes, updates, target_step, seconds, bool(stop), clock - announced_at)
+    age = clock - announced_at
+    return Status(steps, episodes, updates, target_step, seconds, bool(stop), age, int(commands))
 
 
 def _unpack(replies: Sequence[np.ndarray]) -> Reply:

@@ -67,7 +67,7 @@ class ServerState:
                 self.normalizers = variable(
                     f"{generation}/moments", tf.float64, [spec.normalizer_size]
                 )
-                self.control = variable(f"{generation}/seconds_stop_and_stamp", tf.float64, [3])
+                self.control = variable(f"{generation}/heartbeat", tf.float64, [4])
         self._report_queue = f"reports-{generation}"
 
     @cached_property

@@ -83,6 +83,7 @@ class RolloutQueue:
             batch = bytes(self._session.call(self._build_take)[0])
             return deserialize(batch) if batch else None
 
+        self._session.call(self._build_wake)  # Its graph is built before any call can block.
         threading.Thread(target=keep_waking, daemon=True).start()
         try:
             yield take

@@ -8,11 +8,13 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
+import numpy as np
+
 from asyncrl import timeouts
 from asyncrl.backend import resources
 from asyncrl.backend.framework import Tensor, tf
 from asyncrl.distributed.cluster import Cluster, Task
-from asyncrl.distributed.messages import Assignment, Lease, Notice
+from asyncrl.distributed.messages import Assignment, Command, Lease, Notice
 from asyncrl.distributed.queues import MessageQueue, to_json_tensor
 from asyncrl.distributed.rpc import UNGUARDED, Session, Unreachable
 from asyncrl.distributed.server import open_session
@@ -21,6 +23,9 @@ from asyncrl.errors import InputError
 from asyncrl.version import __version__
 
 _IDENTITY, _LEASE, _ASSIGNMENT, _NOTICES = "identity", "lease", "assignment", "notices"
+_COMMANDS = "commands"
+ORDER, ORDER_ID, EVALUATOR = "order", "order_id", "evaluator"
+"""The master's order for an evaluator task, that order's id, and the task's answer."""
 
 
 class Rendezvous:
@@ -37,21 +42,31 @@ class Rendezvous:
 
     def create(self) -> None:
         """The server itself calls this. Other tasks wait until the identity is there."""
-        for name, content in ((_LEASE, None), (_ASSIGNMENT, None), (_IDENTITY, self._identity())):
+        blank = dict.fromkeys((_LEASE, _ASSIGNMENT, ORDER, ORDER_ID, EVALUATOR))
+        for name, content in (blank | {_IDENTITY: self._identity()}).items():
             self._call(_build_write, name, to_json_tensor(content), check=False)
 
     def lease(self) -> Lease | None:
-        content = self._read(_LEASE)
+        content = self.read(_LEASE)
         return content and Lease(*content)
 
     def set_lease(self, lease: Lease) -> None:
-        self._call(_build_write, _LEASE, to_json_tensor(lease))
+        self.write(_LEASE, lease)
 
     def assignment(self) -> Assignment:
-        return Assignment.from_json(self._read(_ASSIGNMENT))
+        return Assignment.from_json(self.read(_ASSIGNMENT))
 
     def set_assignment(self, assignment: Assignment) -> None:
-        self._call(_build_write, _ASSIGNMENT, to_json_tensor(assignment.to_json()))
+        self.write(_ASSIGNMENT, assignment.to_json())
+
+    def commands(self, start: int) -> list[Command]:
+        """The master's commands, from this one on."""
+        texts = self._call(_build_read_from, _COMMANDS, np.array(start, np.int32))[0]
+        return [Command(*json.loads(text)) for text in texts]
+
+    def set_commands(self, commands: list[Command], append: bool = False) -> None:
+        texts = np.array([json.dumps(command).encode() for command in commands], object)
+        self._call(_build_append if append else _build_write, _COMMANDS, texts)
 
     def send(self, notice: Notice) -> None:
         self._call(_build_send, _NOTICES, to_json_tensor(notice))
@@ -70,7 +85,10 @@ class Rendezvous:
             self._session.abandon()
             self._session = None
 
-    def _read(self, name: str) -> Any:
+    def write(self, name: str, content: Any) -> None:
+        self._call(_build_write, name, to_json_tensor(content))
+
+    def read(self, name: str) -> Any:
         return json.loads(self._call(_build_read, name)[0][0])
 
     def _call(
@@ -84,7 +102,7 @@ class Rendezvous:
                     self._cluster, self.task, [], timeouts.RPC, self._guard
                 )
                 if check:
-                    self._check(self._read(_IDENTITY))
+                    self._check(self.read(_IDENTITY))
             return session.call(build, (name,), *arrays)
         except (Unreachable, InputError) as error:
             if self._session is session:
@@ -127,7 +145,7 @@ def _difference(theirs: Any, ours: Any) -> str | None:
 
 
 def _variable(name: str) -> Tensor:
-    return resources.variable(f"rendezvous/{name}", tf.string, [1])
+    return resources.variable(f"rendezvous/{name}", tf.string, [None])
 
 
 def _build_read(name: str) -> Any:
@@ -137,6 +155,16 @@ def _build_read(name: str) -> Any:
 def _build_write(name: str) -> Any:
     text = resources.placeholder(tf.string)
     return [text], [], [resources.assign(_variable(name), text)]
+
+
+def _build_read_from(name: str) -> Any:
+    start = resources.placeholder(tf.int32, [])
+    return [start], [resources.read(_variable(name))[start:]]
+
+
+def _build_append(name: str) -> Any:
+    texts, handle = resources.placeholder(tf.string, [None]), _variable(name)
+    return [texts], [], [resources.assign(handle, tf.concat([resources.read(handle), texts], 0))]
 
 
 def _build_send(name: str) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from asyncrl.backend.calls import Call, bind
+from asyncrl.backend.calls import Call, bind, session_config
 from asyncrl.backend.framework import Tensor, tf
 from asyncrl.distributed.transport import SILENT
 
@@ -62,6 +62,17 @@ class Session:
             _open.discard(self)
 
         threading.Thread(target=close, daemon=True).start()
+
+
+class LocalSession(Session):
+    """A session in this process, in place of the servers. It outlasts each of its users."""
+
+    def __init__(self) -> None:
+        super().__init__(tf.compat.v1.Session(graph=tf.Graph(), config=session_config()))
+        _open.discard(self)  # No server is involved, so it may be collected.
+
+    def abandon(self) -> None:
+        pass
 
 
 def _with_fresh_request_ids(call: Call, arrays: Sequence[np.ndarray]) -> Sequence[np.ndarray]:

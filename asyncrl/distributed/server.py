@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from asyncrl.backend.calls import session_config
 from asyncrl.backend.framework import tf
+from asyncrl.backend.process import hide_gpus
 from asyncrl.distributed import addresses, transport
 from asyncrl.distributed.cluster import Cluster, Task
 from asyncrl.distributed.confinement import confine
@@ -29,6 +30,7 @@ def start_server(
     cluster: Cluster, task: Task, threads: int = 1, say: Callable[[str], None] = print
 ) -> None:
     """Serve until this process ends, because a server cannot stop."""
+    hide_gpus(from_everything=task.job == "ps")
     _configure_channels(cluster)
     if task.job != "worker":
         transport.allow_many_connections()

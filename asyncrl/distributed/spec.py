@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from asyncrl.config.files import read_config
-from asyncrl.distributed.cluster import Cluster, Task
+from asyncrl.distributed.cluster import EVALUATOR_TASK, Cluster, Task
 from asyncrl.errors import InputError, did_you_mean
 
-_JOBS = ("chief", "ps", "learner", "worker")
+_JOBS = ("chief", "ps", "learner", "worker", "evaluator")
 _VARIABLE = "TF_CONFIG"
 _ADDRESS = re.compile(r"(?:(?P<name>[\w.-]+)|\[(?P<ipv6>[\da-f:.]+)\]):(?P<port>\d{1,5})", re.ASCII)
 _THIS_HOST = ("localhost", "127.0.0.1", "[::1]")
@@ -30,11 +30,12 @@ def read_spec(file: Path | None, task: str | None) -> tuple[Cluster, Task] | Non
     described = content.get("task") if "cluster" in content else None
     task = task or _spell(described or variable.get("task"))
     try:
-        cluster = Cluster(_parse_jobs(content.get("cluster", content)))
+        jobs = _parse_jobs(content.get("cluster", content))
     except ValueError as error:
         raise InputError(f"{f'{task}: ' if task else ''}{source}: {error}") from None
     if task is None:
         raise InputError(f"which task of {source} is this? Say it with --task, as in --task ps:0.")
+    cluster = Cluster(jobs, lists_evaluator=bool(jobs.pop(EVALUATOR_TASK.job, None)))
     return cluster, _parse_task(task, cluster, source)
 
 
@@ -74,7 +75,7 @@ def _parse_jobs(content: Any) -> dict[str, list[str]]:
     for job in ("ps", "worker"):
         if job not in jobs:
             raise ValueError(f"a cluster needs at least one {job} task, as in {_EXAMPLE}.")
-    for job in ("chief", "learner"):
+    for job in ("chief", "learner", "evaluator"):
         if len(jobs.get(job, [])) > 1:
             raise ValueError(f"a cluster has one {job} at most, not {len(jobs[job])}.")
     _check_distinct(Cluster(jobs))
@@ -112,7 +113,7 @@ def _parse_task(text: str, cluster: Cluster, source: str) -> Task:
     if match is None:
         raise InputError(f"the task {text!r} should be JOB:INDEX, as in worker:0.")
     task = Task(match[1], int(match[2]))
-    tasks = cluster.tasks(task.job)
+    tasks = [EVALUATOR_TASK] if task.job == EVALUATOR_TASK.job else cluster.tasks(task.job)
     if not tasks:
         hint = did_you_mean(task.job, cluster.jobs)
         raise InputError(f"{task}: {source} has only the jobs {', '.join(cluster.jobs)}.{hint}")

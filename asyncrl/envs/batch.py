@@ -1,13 +1,15 @@
 """The interface between asyncrl and any environment library."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from asyncrl.envs.policies import SOLE, Policies
 from asyncrl.envs.spaces import Observations
+from asyncrl.errors import InputError
 
 Infos = dict[int, dict[str, float]]
 
@@ -35,11 +37,32 @@ class Step(NamedTuple):
 
     Evaluation may truncate an episode itself, so there every row has them.
     """
+    dropped: np.ndarray | None = None
+    """Where a fault has ended an episode, which then has no score. These rows are not `valid`."""
 
     @property
     def restarted(self) -> np.ndarray:
         """Where the next observation does not follow from the last."""
         return self.terminated | self.truncated | ~self.valid
+
+
+class Monitor:
+    """Follows a batch whose copies step in turn. This one does nothing, and lets faults raise."""
+
+    recovers = False
+    """Whether a copy that fails is rebuilt."""
+
+    def progress(self, steps: int) -> None:
+        """One copy has returned, after this many agents' steps."""
+
+    def fault(self, text: str) -> None:
+        """A copy has failed with this traceback or complaint, and will be rebuilt."""
+
+    def building(self) -> AbstractContextManager[Any]:
+        return nullcontext()
+
+    def closing(self) -> AbstractContextManager[Any]:
+        return nullcontext()
 
 
 class EnvBatch(ABC):
@@ -54,8 +77,6 @@ class EnvBatch(ABC):
     """The length at which episodes are known to be truncated."""
     frames_per_second: float = 30
     """Steps per second in real time."""
-    on_progress: Callable[[], None] | None = None
-    """A batch that steps its copies one by one calls this after each, to show that it is alive."""
 
     @abstractmethod
     def reset(self, seeds: Sequence[int]) -> dict[str, Observations]:
@@ -76,6 +97,13 @@ class EnvBatch(ABC):
     def restore_wrappers(self, state: dict[str, Any]) -> None:  # noqa: B027
         """Give every environment's wrappers the statistics from `wrapper_state`."""
 
+    def call(self, method: str, arguments: list[Any], keywords: dict[str, Any]) -> None:
+        """Call a method of every copy, through its wrappers. The arguments are encoded."""
+        raise InputError(
+            f"this environment runs as one native vector environment, whose copies have no method "
+            f"{method!r}. Make it in a function of your own to get single copies."
+        )
+
     def render(self) -> np.ndarray:
         """The first environment as an RGB image, in a batch that was made for rendering."""
         raise TypeError(f"{type(self).__name__} does not render")
@@ -90,7 +118,6 @@ class BatchWrapper(EnvBatch):
         self.inner = inner
         self.policies, self.size = inner.policies, inner.size
         self.step_limit, self.frames_per_second = inner.step_limit, inner.frames_per_second
-        inner.on_progress = lambda: self.on_progress() if self.on_progress else None
 
     def reset(self, seeds: Sequence[int]) -> dict[str, Observations]:
         return self.inner.reset(seeds)
@@ -103,6 +130,9 @@ class BatchWrapper(EnvBatch):
 
     def restore_wrappers(self, state: dict[str, Any]) -> None:
         self.inner.restore_wrappers(state)
+
+    def call(self, method: str, arguments: list[Any], keywords: dict[str, Any]) -> None:
+        self.inner.call(method, arguments, keywords)
 
     def render(self) -> np.ndarray:
         return self.inner.render()

@@ -1,12 +1,14 @@
-"""Simulations under another interpreter, which borrows the `portable` package from this one."""
+"""Simulations in another process. Its interpreter borrows the `portable` package from this one."""
 
 import os
 import subprocess
+import sys
 from contextlib import suppress
 from multiprocessing.connection import Pipe
 from pathlib import Path
 from typing import Any
 
+from asyncrl import imports
 from asyncrl.envs.portable import wire
 from asyncrl.envs.portable.simulation import About, Recipe, Simulation
 from asyncrl.errors import Crash, InputError, RunError
@@ -26,31 +28,36 @@ serve(int(sys.argv.pop()))
 """
 _ERRORS = {error.__name__: error for error in (InputError, RunError, Crash)}
 _CLOSING_SECONDS = 4.0
+"""For each simulation."""
 
 
 class Bridge:
     """One process, in the caller's process group, for any number of simulations."""
 
-    def __init__(self, python: str, variables: dict[str, str]) -> None:
-        self._python = python
+    def __init__(self, python: str | None, variables: dict[str, str]) -> None:
+        """Without `python`, the process runs this interpreter, and has the script's objects."""
+        self._name = "the environment's process" if python is None else f"--env-python {python}"
+        self._is_foreign = python is not None
         self._built = 0
         self._channel, theirs = Pipe()
         package = Path(__file__).parents[1]
-        program = os.path.expanduser(python)  # noqa: PTH111  (A Path would drop a leading ./)
+        program = os.path.expanduser(python or sys.executable)  # noqa: PTH111  (It keeps a ./)
+        inherited = {k: x for k, x in os.environ.items() if k != "PYTHONHOME" or not python}
         with theirs:
             try:
                 self._process = subprocess.Popen(
                     [program, "-c", _BOOTSTRAP, str(theirs.fileno()), package],
                     stdin=subprocess.DEVNULL,
-                    env={key: x for key, x in os.environ.items() if key != "PYTHONHOME"}
-                    | variables,
+                    env=inherited | variables,
                     pass_fds=[theirs.fileno()],
                 )
             except OSError as error:
                 self._channel.close()
-                raise InputError(f"cannot start --env-python {python}: {error.strerror}.") from None
+                raise InputError(f"cannot start {self._name}: {error.strerror}.") from None
 
     def build(self, recipe: Recipe) -> Simulation:
+        if not (self._is_foreign or self._built):
+            self.call("imitate", 0, list(map(str, sys.path)), sys.argv, imports.pickled_objects)
         self.call("build", self._built, *recipe)
         self._built += 1
         return _Bridged(self, self._built - 1)
@@ -64,7 +71,7 @@ class Bridge:
             error, answer = wire.loads(self._channel.recv_bytes())
         except (EOFError, OSError):
             self.close()
-            ending = f"--env-python {self._python} exited with status {self._process.returncode}"
+            ending = f"{self._name} exited with status {self._process.returncode}"
             raise (Crash(ending) if self._built else InputError(f"{ending}.")) from None
         if error is not None:
             raise _ERRORS[error](answer)
@@ -74,7 +81,7 @@ class Bridge:
         self._channel.close()
         for stop in (self._process.terminate, self._process.kill):
             with suppress(subprocess.TimeoutExpired):
-                self._process.wait(_CLOSING_SECONDS)
+                self._process.wait(_CLOSING_SECONDS * max(1, self._built))
             stop()
         self._process.wait()
 
@@ -98,6 +105,15 @@ class _Bridged(Simulation):
 
     def restore_wrappers(self, state: dict[str, Any]) -> None:
         self._bridge.call("restore_wrappers", self._number, state)
+
+    def call(self, method: str, arguments: list[Any], keywords: dict[str, Any]) -> None:
+        self._bridge.call("call", self._number, method, arguments, keywords)
+
+    def seed_globals(self, seed: int) -> None:
+        self._bridge.call("seed_globals", self._number, seed)
+
+    def discard(self) -> None:
+        self._bridge.call("discard", self._number)
 
     def render(self) -> Any:
         return self._bridge.call("render", self._number)

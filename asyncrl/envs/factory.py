@@ -1,7 +1,7 @@
 """Building a batch of environments from its settings."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -11,13 +11,12 @@ import numpy as np
 from asyncrl.config.settings import EnvSettings
 from asyncrl.encoding import decode
 from asyncrl.envs import atari
-from asyncrl.envs.batch import EnvBatch, Step
-from asyncrl.envs.bridge import Bridge
+from asyncrl.envs.batch import EnvBatch, Monitor, Step
+from asyncrl.envs.copies import Copies
 from asyncrl.envs.intake import Misfit
 from asyncrl.envs.names import AtariGame, resolve_name
 from asyncrl.envs.policies import SOLE, assign
-from asyncrl.envs.portable.building import build
-from asyncrl.envs.portable.simulation import MASK, About, Recipe, Simulation
+from asyncrl.envs.portable.simulation import MASK, About, Recipe
 from asyncrl.envs.portable.sources import UNITY, Factory, Registered
 from asyncrl.envs.scene_batch import SceneBatch
 from asyncrl.envs.simulated import SimulatedBatch, SoloBatch, unpack_reset
@@ -25,8 +24,6 @@ from asyncrl.envs.space_json import decode_spaces
 from asyncrl.envs.spaces import MaskSource, Observations, Spaces
 from asyncrl.envs.stacking import StackedBatch
 from asyncrl.errors import InputError, broken
-from asyncrl.imports import IN_SCRIPT
-from asyncrl.variables import values_for
 
 _NATIVE = ("CartPole-v0", "CartPole-v1")
 """The ids whose vector form is known to be the same environment."""
@@ -79,14 +76,21 @@ def local_source(settings: EnvSettings) -> AtariGame | Registered | Factory | No
 
 
 def make_batch(
-    settings: EnvSettings, size: int, render: bool = False, context: Context = ALONE, seed: int = 0
+    settings: EnvSettings,
+    size: int,
+    render: bool = False,
+    context: Context = ALONE,
+    seed: int = 0,
+    monitor: Monitor | None = None,
 ) -> EnvBatch:
     """The `seed` is for simulators that take one only when they start."""
     source = local_source(settings)
     if isinstance(source, AtariGame):
+        if settings.reset_options:
+            raise InputError("an Atari game takes no env.reset_options.")
         return atari.AtariBatch(source.rom, atari.completed(source, settings), size, render)
     batch: EnvBatch
-    is_plain = not settings.wrappers and settings.action_repeat == 1
+    is_plain = not (settings.wrappers or settings.reset_options) and settings.action_repeat == 1
     if size > 1 and is_plain and isinstance(source, Registered) and source.name in _NATIVE:
         limit = settings.max_episode_steps or source.spec.max_episode_steps
         kwargs = {**decode(settings.kwargs, "env.kwargs"), "max_episode_steps": limit}
@@ -102,33 +106,26 @@ def make_batch(
             render,
             context._asdict(),
             seed,
+            settings.reset_options,
+            settings.action_mask in ("auto", "info"),
         )
-        batch = _simulate(settings, recipe, size)
+        batch = _simulate(settings, Copies(settings, recipe, monitor or Monitor()), size)
     return batch if settings.frame_stack == 1 else StackedBatch(batch, settings.frame_stack)
 
 
-def _simulate(settings: EnvSettings, recipe: Recipe, size: int) -> SimulatedBatch:
-    with ExitStack() as opened:
-        make = build
-        if settings.python is not None:
-            for name in settings.imports():
-                if name.startswith(IN_SCRIPT):
-                    raise InputError(
-                        f"--env-python cannot import {name} from a script. Move it into a module."
-                    )
-            make = opened.enter_context(closing(Bridge(settings.python, values_for(recipe)))).build
-        simulations = []
-        for copy in range(size):
-            context, seed = {**recipe.context, "env_index": copy}, (recipe.seed + copy) % 2**31
-            simulation = make(recipe._replace(context=context, seed=seed))
-            simulations.append(opened.enter_context(closing(simulation)))
-        about = simulations[0].about()
-        policies = assign(about, settings, _spaces(simulations[0], about, settings))
-        kind = SoloBatch if "" in about.spaces else SceneBatch
-        return kind(simulations, about, policies, opened.pop_all().close, recipe.autoresets)
+def _simulate(settings: EnvSettings, copies: Copies, size: int) -> SimulatedBatch:
+    with ExitStack() as unless_it_works:
+        unless_it_works.callback(copies.close)
+        for _ in range(size):
+            copies.add()
+        about = copies.simulations[0].about()
+        policies = assign(about, settings, _spaces(copies, about, settings))
+        batch = (SoloBatch if "" in about.spaces else SceneBatch)(copies, about, policies)
+        unless_it_works.pop_all()
+    return batch
 
 
-def _spaces(simulation: Simulation, about: About, settings: EnvSettings) -> dict[str, Spaces]:
+def _spaces(copies: Copies, about: About, settings: EnvSettings) -> dict[str, Spaces]:
     """Each agent's spaces, with the action mask that the settings ask for or that is found."""
     each = {agent: decode_spaces(*x).read_as(settings) for agent, x in about.spaces.items()}
     discrete = [agent for agent, spaces in each.items() if not spaces.continuous]
@@ -139,7 +136,7 @@ def _spaces(simulation: Simulation, about: About, settings: EnvSettings) -> dict
     elif wanted != "none":
         masks = dict.fromkeys(showing, "observation")
     if wanted == "auto" and (others := [agent for agent in discrete if agent not in masks]):
-        masks |= dict.fromkeys(_masked_by_info(others, simulation, about), "info")
+        masks |= dict.fromkeys(_masked_by_info(others, copies, about), "info")
     if wanted in ("observation", "info") and not masks:
         raise InputError(f"{about.name} has no discrete actions with an {MASK} in the {wanted}.")
     if masks and settings.action_repeat > 1:
@@ -152,9 +149,9 @@ def _spaces(simulation: Simulation, about: About, settings: EnvSettings) -> dict
     return each
 
 
-def _masked_by_info(agents: list[str], simulation: Simulation, about: About) -> list[str]:
+def _masked_by_info(agents: list[str], copies: Copies, about: About) -> list[str]:
     """The agents with a mask in `info`. One that joins later counts if any other has a mask."""
-    first = simulation.reset(0)
+    first = copies.reset(0, 0)
     try:
         initial = {"": unpack_reset(first)} if "" in about.spaces else first
     except Misfit as misfit:

@@ -17,6 +17,14 @@ class Misfit(ValueError):
     """Says how an environment has broken its spaces or its interface."""
 
 
+class NotFinite(Misfit):
+    """A simulator gives such a number now and then, though it is otherwise sound."""
+
+    def __init__(self, message: str, row: int) -> None:
+        super().__init__(message)
+        self.row = row
+
+
 class Intake:
     """Holds and checks one policy's observations, before any stacking."""
 
@@ -48,8 +56,13 @@ class Intake:
     def check(self, rewards: np.ndarray | None = None) -> None:
         """Check the values once all rows have been stored."""
         if rewards is not None and not np.abs(rewards).max() <= _LARGEST:
-            raise Misfit(f"a reward is NaN or infinite ({rewards[np.abs(rewards).argmax()]})")
+            row = int(np.abs(rewards).argmax())
+            raise NotFinite(f"a reward is NaN or infinite ({rewards[row]})", row)
         self._check(self.observations)
+
+    def clear(self, rows: slice) -> None:
+        for name, blank in self._blank(1).items():
+            self.observations[name][rows] = self.finals[name][rows] = blank
 
     def _blank(self, size: int) -> Observations:
         """Rows that fit the spaces, for agents who are not there yet."""
@@ -59,20 +72,25 @@ class Intake:
         return batch
 
     def _write(self, batch: Observations, row: int, observation: Any) -> None:
+        is_not_finite = False
         for name, part in self._parts.items():
             try:
                 value, rows = np.asarray(part.pick(observation)), batch[name]
                 # Assignment alone would broadcast a wrong shape, or wrap around, silently.
                 if value.shape != rows.shape[1:]:
-                    raise ValueError(f"it has shape {value.shape}, not {rows.shape[1:]}")
+                    if value.squeeze().shape != rows[row].squeeze().shape:
+                        raise ValueError(f"it has shape {value.shape}, not {rows.shape[1:]}")
+                    value = value.reshape(rows.shape[1:])
                 rows[row] = value
                 if rows.dtype.kind != "f" and value.dtype != rows.dtype:
                     lost = value[rows[row] != value]
                     if lost.size:
+                        is_not_finite = lost.dtype.kind == "f" and not np.isfinite(lost).all()
                         raise ValueError(f"it holds {lost[0]}")
             except (LookupError, TypeError, ValueError, OverflowError) as error:
                 reason = f"{error} is missing" if isinstance(error, KeyError) else error
-                raise Misfit(f"{name} does not fit {part.space}: {reason}") from None
+                complaint = f"{name} does not fit {part.space}: {reason}"
+                raise (NotFinite(complaint, row) if is_not_finite else Misfit(complaint)) from None
 
     def _check(self, batch: Observations) -> None:
         for name, (low, high) in self._watched.items():
@@ -80,8 +98,9 @@ class Intake:
             inside = (values >= low) & (values <= high)
             if inside.all():
                 continue
-            if not np.isfinite(values).all():
-                raise Misfit(f"{name} holds NaN or an infinite value")
+            if not (is_finite := np.abs(values) <= _LARGEST).all():
+                row = int(np.argwhere(~is_finite)[0, 0])
+                raise NotFinite(f"{name} holds NaN or an infinite value", row)
             complaint = f"{name} holds {values[~inside][0]:g}, which is outside {part.space}"
             if part.box is not part.space:
                 raise Misfit(complaint)

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 from asyncrl.config.presets import Trait
 from asyncrl.config.settings import EnvSettings
+from asyncrl.envs.portable import space_codec
 from asyncrl.envs.portable.simulation import About
 from asyncrl.envs.spaces import Spaces
 from asyncrl.errors import InputError, did_you_mean
@@ -110,6 +111,17 @@ def describe(policies: Policies) -> str:
 
 def check_same(wanted: Policies, found: Policies, whose: str, other: str) -> None:
     """Raise an error if the spaces differ. `whose` and `other` begin its two clauses."""
-    if found != wanted:
+    if _without_types(found) != _without_types(wanted):
         alike = ", with other bounds or agents" if describe(found) == describe(wanted) else ""
         raise InputError(f"{whose} {describe(wanted)}, but {other} has {describe(found)}{alike}.")
+
+
+def _without_types(policies: Policies) -> Policies:
+    """The type of integer in which an environment takes its choices is nothing to a network."""
+
+    def untyped(spaces: Spaces) -> Spaces:
+        action = space_codec.encode_both(spaces.observation, spaces.action)[1]
+        action.pop("dtype", None)
+        return replace(spaces, action=space_codec.decode(action))
+
+    return {name: x if x.continuous else untyped(x) for name, x in policies.items()}

@@ -18,11 +18,13 @@ from asyncrl.envs.batch import BatchWrapper
 from asyncrl.envs.factory import ALONE, Context, local_source, make_batch
 from asyncrl.envs.names import AtariGame
 from asyncrl.envs.policies import Policies, agents_in, describe, traits_of
-from asyncrl.envs.portable.sources import EDITOR, UNITY
+from asyncrl.envs.portable.sources import EDITOR, UNITY, Registered
+from asyncrl.envs.portable.space_codec import left_out
 from asyncrl.envs.simulated import SimulatedBatch
 from asyncrl.errors import InputError
 
 _ATARI_ONLY = ("frame_skip", "sticky_actions", "full_action_space", "noop_max")
+_SLOW_RESET = 2.0
 _FOR_THE_LEARNER = {"reward_scale", "clip_rewards", "normalize_observations", "normalize_rewards"}
 
 
@@ -58,6 +60,8 @@ class Problem:
     defaults: Layer = field(default_factory=dict)
     """Settings that suit this environment better than the preset's values."""
     footprint: Footprint = field(default_factory=Footprint)
+    may_share_state: bool = False
+    """False if its copies are known to leave each other alone, as Gymnasium's own do."""
 
 
 def settle(given: Layer, inspect: Callable[[Settings], Problem]) -> tuple[Settings, Problem]:
@@ -91,7 +95,7 @@ def measure_env(settings: EnvSettings, context: Context) -> Problem:
     problem = inspect_env(settings, context, lambda: readings.append(memory_in_use()))
     before, during, after = *readings, memory_in_use()
     # Another interpreter serves all the copies, but its memory goes when the one copy does.
-    each_copy = 0 if settings.python else max(0, during - after)
+    each_copy = 0 if settings.python and not settings.isolate else max(0, during - after)
     return replace(problem, footprint=Footprint(max(0, during - before - each_copy), each_copy))
 
 
@@ -105,20 +109,34 @@ def inspect_env(
         if getattr(settings, key) != EnvSettings.model_fields[key].default:
             raise InputError(f"env.{key} is for Atari games, and {settings.name} is not one.")
     with closing(make_batch(settings, 1, context=context)) as batch:
+        policies, inner = batch.policies, batch.inner if isinstance(batch, BatchWrapper) else batch
+        assert isinstance(inner, SimulatedBatch)
         batch.reset([0])
+        resets = inner.copies.reset_seconds
+        if len(resets) == 1 and resets[0] > _SLOW_RESET:  # The first may load or compile something.
+            batch.reset([0])
         while_open()
-    policies, inner = batch.policies, batch.inner if isinstance(batch, BatchWrapper) else batch
-    assert isinstance(inner, SimulatedBatch)
     masks = {spaces.mask for spaces in policies.values() if not spaces.continuous} or {"none"}
     derived = {"name": inner.about.name}
     if len(masks) == 1:
         derived["action_mask"] = masks.pop()
     description = [f"{settings.name} is {inner.about.origin}: {describe(policies)}"]
-    defaults: Layer = {"envs_per_worker": 1} if settings.name.startswith(UNITY) else {}
+    unread = [x for observation, _ in inner.about.spaces.values() for x in left_out(observation)]
+    description += [f"Leaving out {x}, because no network can read it." for x in unread]
+    defaults: Layer = {}
+    if is_slow := min(resets) > _SLOW_RESET:
+        description.append(f"A reset takes {min(resets):.0f} s.")
+    if is_slow or settings.name.startswith(UNITY):  # More copies would only wait for each other.
+        defaults["envs_per_worker"] = 1
     if settings.name == EDITOR:  # There is only one editor, and its user may pause it.
         defaults |= {"workers": 1, "hang_timeout": 600}
     traits = traits_of(policies)
-    return Problem(derived, policies, traits, settings.frame_stack, description, defaults)
+    is_gymnasiums = isinstance(game, Registered) and str(game.spec.entry_point).startswith(
+        "gymnasium."
+    )
+    is_known = settings.name.startswith(UNITY) or (is_gymnasiums and not settings.wrappers)
+    problem = Problem(derived, policies, traits, settings.frame_stack, description, defaults)
+    return replace(problem, may_share_state=not is_known)
 
 
 def _inspect_game(

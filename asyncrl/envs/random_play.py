@@ -32,7 +32,9 @@ def play_randomly(settings: EnvSettings, context: Context) -> RandomPlay:
         trackers = {name: EpisodeTracker(x.width, name) for name, x in envs.policies.items()}
         deadline = np.inf
         while len(scores) < _MOST_EPISODES and time.perf_counter() < deadline:
-            actions = {name: _random(x, seen[name], rng) for name, x in envs.policies.items()}
+            actions = {
+                name: random_actions(x, seen[name], rng) for name, x in envs.policies.items()
+            }
             began = time.perf_counter()
             steps = envs.step(actions)
             durations[envs.is_over(steps)].append(time.perf_counter() - began)
@@ -47,7 +49,7 @@ def play_randomly(settings: EnvSettings, context: Context) -> RandomPlay:
     return RandomPlay(scores, seconds / sum(map(len, durations.values())))
 
 
-def _random(spaces: Spaces, seen: Observations, rng: np.random.Generator) -> np.ndarray:
+def random_actions(spaces: Spaces, seen: Observations, rng: np.random.Generator) -> np.ndarray:
     draws = rng.random((spaces.width, spaces.action_size))
     if spaces.continuous:
         return 2 * draws - 1

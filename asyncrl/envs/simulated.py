@@ -5,47 +5,77 @@ on its step, and hands final observations over by reference, so these are plain 
 """
 
 import logging
-from collections.abc import Callable, Sequence
+from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from asyncrl.envs.batch import EnvBatch, Step
-from asyncrl.envs.intake import Intake, Misfit, as_number
+from asyncrl.envs.batch import EnvBatch, Infos, Step
+from asyncrl.envs.copies import FAULTS, Copies
+from asyncrl.envs.intake import Intake, Misfit, NotFinite, as_number
 from asyncrl.envs.policies import SOLE, Policies
 from asyncrl.envs.portable.infos import numbers_in
-from asyncrl.envs.portable.simulation import MASK, About, Simulation
+from asyncrl.envs.portable.simulation import MASK, About
 from asyncrl.envs.spaces import Observations
-from asyncrl.errors import InputError, broken
+from asyncrl.errors import InputError, RunError, broken
 
 
 class SimulatedBatch(EnvBatch):
-    def __init__(
-        self,
-        simulations: list[Simulation],
-        about: About,
-        policies: Policies,
-        close: Callable[[], None],
-        autoresets: bool,
-    ) -> None:
-        self.about = about
-        self.policies, self.size = policies, len(simulations)
+    def __init__(self, copies: Copies, about: About, policies: Policies) -> None:
+        self.copies, self.about = copies, about
+        self.policies, self.size = policies, len(copies.simulations)
         self.step_limit = about.step_limit
         self.frames_per_second = about.frames_per_second or self.frames_per_second
-        self._simulations = simulations
-        self._close = close
-        self._autoresets = autoresets
+        self._simulations, self._progress = copies.simulations, copies.monitor.progress
         self._intakes = {
             name: Intake(spaces, self.size * spaces.width, f"environment {about.name}")
             for name, spaces in policies.items()
         }
 
+    @abstractmethod
+    def _begin(self, copy: int, first: Any) -> None:
+        """Store what a copy's reset has returned."""
+
+    @abstractmethod
+    def _step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
+        """Step every copy, and `_recover` any that fails."""
+
+    def reset(self, seeds: Sequence[int]) -> dict[str, Observations]:
+        try:
+            for copy, seed in enumerate(seeds):
+                try:
+                    self._begin(copy, self.copies.reset(copy, seed))
+                except FAULTS as error:
+                    self._recover(copy, error, {})
+                self._progress(0)
+            self._check({})
+        except Misfit as misfit:
+            raise self._broken(misfit) from None
+        return {name: intake.observations for name, intake in self._intakes.items()}
+
+    def step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
+        self.copies.steps += 1
+        try:
+            steps = self._step(actions)
+            self._check(steps)
+        except Misfit as misfit:
+            raise self._broken(misfit) from None
+        if self.copies.is_failing:
+            ended = (x.terminated | x.truncated for x in steps.values())
+            self.copies.count_episodes(
+                sum(int(x.reshape(self.size, -1).any(1).sum()) for x in ended)
+            )
+        return steps
+
+    def call(self, method: str, arguments: list[Any], keywords: dict[str, Any]) -> None:
+        self.copies.call(method, arguments, keywords)
+
     def wrapper_state(self) -> dict[str, Any]:
-        return self._simulations[0].wrapper_state()
+        return self.copies.wrapper_state()
 
     def restore_wrappers(self, state: dict[str, Any]) -> None:
-        for simulation in self._simulations:
-            simulation.restore_wrappers(state)
+        self.copies.restore_wrappers(state)
 
     def render(self) -> np.ndarray:
         frame = self._simulations[0].render()
@@ -57,7 +87,39 @@ class SimulatedBatch(EnvBatch):
         return np.ascontiguousarray(frame[..., :3], np.uint8)
 
     def close(self) -> None:
-        self._close()
+        self.copies.close()
+
+    def _broken(self, misfit: Misfit) -> RunError:
+        return broken(self.about.name, misfit)
+
+    def _check(self, steps: dict[str, Step]) -> None:
+        """Rebuild copies until every number is finite."""
+        while True:
+            try:
+                for name, intake in self._intakes.items():
+                    intake.check(steps[name].rewards if steps else None)
+                return
+            except NotFinite as error:
+                self._recover(error.row // self.policies[name].width, error, steps)
+
+    def _recover(self, copy: int, error: BaseException, steps: dict[str, Step]) -> None:
+        """Take a copy's rows out of the `steps`, and begin a new episode in a new copy."""
+        for name, intake in self._intakes.items():
+            width = self.policies[name].width
+            intake.clear(rows := slice(copy * width, (copy + 1) * width))
+            if step := steps.get(name):
+                dropped = np.zeros_like(step.valid) if step.dropped is None else step.dropped
+                dropped[rows], steps[name] = True, step._replace(dropped=dropped)
+                for values in (step.rewards, step.terminated, step.truncated, step.valid):
+                    values[rows] = 0
+        while self.copies.count_fault(copy, error):
+            try:
+                seed = self.copies.rebuild(copy)
+                self._begin(copy, self._simulations[copy].reset(seed))
+                return
+            except FAULTS as again:
+                error = again
+        raise error
 
 
 class SoloBatch(SimulatedBatch):
@@ -65,61 +127,52 @@ class SoloBatch(SimulatedBatch):
 
     _expects_no_mask = False
 
-    def reset(self, seeds: Sequence[int]) -> dict[str, Observations]:
-        intake = self._intakes[SOLE]
-        try:
-            for row, seed in enumerate(seeds):
-                observation, mask = unpack_reset(self._simulations[row].reset(seed))
-                intake.show(row, observation, mask)
-                self._expects_no_mask = mask is None and self.policies[SOLE].mask == "none"
-            intake.check()
-        except Misfit as misfit:
-            raise broken(self.about.name, misfit) from None
-        return {SOLE: intake.observations}
+    def _begin(self, copy: int, first: Any) -> None:
+        observation, mask = unpack_reset(first)
+        self._intakes[SOLE].show(copy, observation, mask)
+        self._expects_no_mask = mask is None and self.policies[SOLE].mask == "none"
 
-    def step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
-        try:
-            return {SOLE: self._step(self.policies[SOLE].to_env_actions(actions[SOLE]))}
-        except Misfit as misfit:
-            raise broken(self.about.name, misfit) from None
-
-    def _step(self, actions: Any) -> Step:
-        intake, rewards = self._intakes[SOLE], np.empty(self.size)
+    def _step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
+        intake, spaces, rewards = self._intakes[SOLE], self.policies[SOLE], np.empty(self.size)
         terminated, truncated = np.zeros(self.size, bool), np.zeros(self.size, bool)
-        has_mask, infos = self.policies[SOLE].mask == "info", {}
-        for row, action in enumerate(actions):
+        has_mask, autoresets, info = spaces.mask == "info", self.copies.recipe.autoresets, None
+        seen, valid, infos = intake.observations, np.ones(self.size, bool), Infos()
+        steps = {
+            SOLE: Step(seen, rewards, terminated, truncated, intake.finals, valid, None, infos)
+        }
+        for row, action in enumerate(spaces.to_env_actions(actions[SOLE])):
             simulation = self._simulations[row]
-            result = simulation.step(action)
             try:
-                observation, reward, is_terminal, is_truncated, info = result
-                mask = info.get(MASK) if has_mask else None
-            except (TypeError, ValueError, AttributeError):
-                raise Misfit(
-                    "step() should return (observation, reward, terminated, truncated, info)"
-                ) from None
-            rewards[row] = reward if type(reward) is float else as_number(reward)
-            if is_terminal:
-                terminated[row] = True
-            elif is_truncated:
-                truncated[row] = True
-                intake.write_final(row, observation, mask)
-            if is_terminal or is_truncated or not self._autoresets:
-                infos[row] = numbers_in(info)
-            if not (is_terminal or is_truncated):
-                intake.show(row, observation, mask)
-            elif self._autoresets:
-                intake.show(row, *unpack_reset(simulation.reset(None)))
-            if self.on_progress is not None:
-                self.on_progress()
-        intake.check(rewards)
+                result = simulation.step(action)
+                try:
+                    observation, reward, is_terminal, is_truncated, info = result
+                    mask = info.get(MASK) if has_mask else None
+                except (TypeError, ValueError, AttributeError):
+                    raise Misfit(
+                        "step() should return (observation, reward, terminated, truncated, info)"
+                    ) from None
+                rewards[row] = reward if type(reward) is float else as_number(reward)
+                if is_terminal:
+                    terminated[row] = True
+                elif is_truncated:
+                    truncated[row] = True
+                    intake.write_final(row, observation, mask)
+                if is_terminal or is_truncated or not autoresets:
+                    infos[row] = numbers_in(info)
+                if not (is_terminal or is_truncated):
+                    intake.show(row, observation, mask)
+                elif autoresets:
+                    intake.show(row, *unpack_reset(simulation.reset(None)))
+            except FAULTS as error:
+                self._recover(row, error, steps)
+            self._progress(1)
         if self._expects_no_mask and isinstance(info, dict) and MASK in info:
             self._expects_no_mask = False
             logging.getLogger("asyncrl").warning(
                 f"warning: environment {self.about.name}: its {MASK} is ignored, because reset() "
                 "gives none. Return a mask in the info of reset() too."
             )
-        seen, valid = intake.observations, np.ones(self.size, bool)
-        return Step(seen, rewards, terminated, truncated, intake.finals, valid, infos=infos)
+        return steps
 
 
 def unpack_reset(result: Any) -> tuple[Any, Any]:

@@ -22,16 +22,12 @@ class _Stored(BaseModel):
 
 def policies_to_json(policies: Policies) -> dict[str, Any]:
     """The spaces of the only policy, or else each one's under `policies`."""
-    each = {
-        name: _Stored(
-            observation=space_codec.encode(spaces.observation, "observation"),
-            action=space_codec.encode(spaces.action, "action"),
-            mask=spaces.mask,
-            depth=spaces.depth,
-            agents=list(spaces.agents),
+    each = {}
+    for name, x in policies.items():
+        observation, action = space_codec.encode_both(x.observation, x.action)
+        each[name] = _Stored(
+            observation=observation, action=action, mask=x.mask, depth=x.depth, agents=[*x.agents]
         ).model_dump(exclude_defaults=True)
-        for name, spaces in policies.items()
-    }
     return each[SOLE] if list(each) == [SOLE] else {"policies": each}
 
 

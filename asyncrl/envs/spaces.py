@@ -151,7 +151,8 @@ class Spaces:
         """
         space = self.action
         if isinstance(space, spaces.Discrete):
-            return (actions + int(space.start)).tolist()
+            chosen = actions + int(space.start)
+            return chosen.tolist() if space.dtype == np.int64 else chosen.astype(space.dtype)
         shape = (-1, *(space.shape or ()))
         if not isinstance(space, spaces.Box):
             return (actions + choices_of(space)[0]).reshape(shape).astype(space.dtype)

@@ -9,6 +9,8 @@ from statistics import fmean, pstdev
 
 import numpy as np
 
+from asyncrl.config.layers import merge
+from asyncrl.config.presets import Layer
 from asyncrl.config.resolve import check_env
 from asyncrl.config.settings import EnvSettings
 from asyncrl.envs.batch import EnvBatch, Step
@@ -22,10 +24,11 @@ from asyncrl.evaluation import rendering
 from asyncrl.evaluation.options import Options
 from asyncrl.evaluation.policies import TrainedPolicies
 from asyncrl.evaluation.trust import check_trust, variables_in, with_network
-from asyncrl.imports import IN_SCRIPT, is_path
+from asyncrl.imports import IN_SCRIPT, is_path, keeping_directory
 from asyncrl.learning.loop import EnvironmentLoop
 from asyncrl.learning.timings import Timings
 from asyncrl.runs.checkpoint import Checkpoint, History
+from asyncrl.variables import names_in
 
 ENDLESS_STEPS = 1_000_000
 """An episode that is this long, and far longer than those of training, is taken to have no end."""
@@ -70,6 +73,7 @@ class Evaluation:
         return pstdev(self.returns) if self.returns else float("nan")
 
 
+@keeping_directory()
 def evaluate_checkpoint(
     path: Path,
     checkpoint: Checkpoint,
@@ -77,12 +81,12 @@ def evaluate_checkpoint(
     say: Callable[[str], None],
     on_step: Callable[[], None] = lambda: None,
 ) -> Evaluation:
-    checkpoint = with_network(checkpoint, options.network)
-    settings, named = _env_settings(checkpoint, options)
-    named = named if is_path(named) else None
+    here, checkpoint = Path.cwd(), with_network(checkpoint, options.network)
+    settings, named = env_settings(checkpoint.settings.env, options)
     names = [*settings.imports(), *checkpoint.settings.agent_imports()]
     names += variables_in(checkpoint.settings, settings)
-    check_trust(path, names, [named, options.env_python, options.network], options.trust)
+    given = [named if is_path(named) else None, options.env_python, options.network]
+    check_trust(path, names, given + _named_in(options.env_changes), options.trust)
     if options.max_episode_steps is not None:
         # One more, so that it is the evaluator that stops the episode, and knows that it did.
         beyond = options.max_episode_steps + 1
@@ -100,7 +104,7 @@ def evaluate_checkpoint(
         stack.enter_context(closing(env))
         check_same(checkpoint.policies, env.policies, "the agent learned", settings.name)
         fps = options.fps or env.frames_per_second
-        outputs = [stack.enter_context(rendering.video(video, fps))] if video else []
+        outputs = [stack.enter_context(rendering.video(here / video, fps))] if video else []
         trained = TrainedPolicies(checkpoint, options.policy, options.epsilon)
         if live:
             outputs.append(stack.enter_context(rendering.window(f"asyncrl: {settings.name}", fps)))
@@ -200,9 +204,19 @@ class _Tally:
         return self._scores[self._has_acted].tolist()
 
 
-def _env_settings(checkpoint: Checkpoint, options: Options) -> tuple[EnvSettings, str | None]:
+def env_settings(trained: EnvSettings, options: Options) -> tuple[EnvSettings, str | None]:
     """The settings of the environment to evaluate on, and its name if the user gave one."""
-    trained = checkpoint.settings.env
+    settings, name = _renamed(trained, options)
+    return check_env(merge(settings.model_dump(), {"isolate": None}, options.env_changes)), name
+
+
+def _named_in(changes: Layer) -> list[str]:
+    """The code and the variables that the user's own `--set` names."""
+    own = check_env({**changes, "name": ""})
+    return own.imports() + [f"${name}" for name in names_in(changes)]
+
+
+def _renamed(trained: EnvSettings, options: Options) -> tuple[EnvSettings, str | None]:
     if options.env_python is not None:
         trained = trained.model_copy(update={"python": options.env_python})
     if options.env is None:

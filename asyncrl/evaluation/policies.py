@@ -4,11 +4,14 @@ from functools import partial
 
 import numpy as np
 
+from asyncrl.algorithms.base import Algorithm
 from asyncrl.algorithms.policy_set import PolicySet, choose_behaviours
 from asyncrl.envs.portable.seeding import globals_preserved
 from asyncrl.errors import RunError
 from asyncrl.learning.loop import Policy
-from asyncrl.networks.local import LocalNetworks
+from asyncrl.learning.normalizers import reward_factor_of
+from asyncrl.networks.layout import RETURNS
+from asyncrl.networks.local import LocalNetworks, Models
 from asyncrl.rl.trajectory import Named
 from asyncrl.runs.checkpoint import Checkpoint
 
@@ -24,23 +27,38 @@ class TrainedPolicies:
             self._networks = networks = LocalNetworks(policies.build)
         for group, layout in networks.layouts.items():
             networks.load(group, layout.join(checkpoint.named(group, "weights")))
-        networks.set_normalizers(
-            policies.normalizers.split(policies.normalizers.join(checkpoint.normalizers))
-        )
-        self._traced = {
-            name: networks.trace(partial(algorithm.policy, networks.of(name)[0]))
-            for name, algorithm in policies.algorithms.items()
-        }
+        layout = policies.normalizers
+        self._normalizers = layout.split(layout.join(checkpoint.normalizers))
+        networks.set_normalizers(self._normalizers)
+        self._traced, self._values = {}, {}
+        for name, algorithm in policies.algorithms.items():
+            online = networks.of(name)[0]
+            self._traced[name] = networks.trace(partial(algorithm.policy, online))
+            self._values[name] = networks.trace(partial(_values, algorithm, online))
 
     def start(self, name: str, rows: int, rng: np.random.Generator) -> Policy:
         """One of the policies, at the start of an episode in each row."""
-        state = self._policies.algorithms[name].initial_state(self._networks.of(name)[0], rows)
-        policy = Policy(partial(self._forward, name), state, rng)
+        policy = Policy(partial(self._forward, name), self._initial_state(name, rows), rng)
         policy.behaviour = self.behaviours[name]
         return policy
+
+    def values(self, name: str, observations: Named) -> np.ndarray:
+        """At the start of an episode, in the units of the environment's own rewards."""
+        state = self._initial_state(name, len(next(iter(observations.values()))))
+        moments = self._normalizers.get(f"{name}/{RETURNS}")
+        factor = 1.0 if moments is None else reward_factor_of(moments)
+        values = self._values[name](observations, state)["values"].astype(np.float64)
+        return values / (factor * self._policies.settings.env.reward_scale)
+
+    def _initial_state(self, name: str, rows: int) -> Named:
+        return self._policies.algorithms[name].initial_state(self._networks.of(name)[0], rows)
 
     def _forward(self, name: str, observations: Named, state: Named) -> Named:
         outputs = self._traced[name](observations, state)
         if not all(np.isfinite(output).all() for output in outputs.values()):
             raise RunError("the network's output is NaN or infinite for this observation.")
         return outputs
+
+
+def _values(algorithm: Algorithm, online: Models, observations: Named, state: Named) -> Named:
+    return {"values": algorithm.value(online, observations, state)}

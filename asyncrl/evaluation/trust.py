@@ -4,6 +4,9 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+import gymnasium
 
 from asyncrl import imports, variables
 from asyncrl.config.secrets import PREFIX
@@ -19,11 +22,15 @@ class Untrusted(InputError):
 def check_trust(
     path: Path, names: Iterable[str], given: Collection[str | None], trust: bool
 ) -> None:
-    """The names that the user has `given` need no trust, and neither do the script's objects."""
+    """The names that the user has `given` need no trust, and neither do the script's objects.
+
+    Nor does a class that this process has registered with Gymnasium, which an id could name too.
+    """
+    registered = {_path_of(spec.entry_point) for spec in gymnasium.registry.values()}
     untrusted = [
         name
         for name in Counter[str | None](names) - Counter(given)
-        if name and name not in imports.pickled_objects
+        if name and name not in imports.pickled_objects and name not in registered
     ]
     if untrusted and not trust:
         code = ", ".join(repr(name) for name in untrusted if not name.startswith("$"))
@@ -34,6 +41,11 @@ def check_trust(
             f"{path} would {' and '.join(actions)}. If you trust the file, add --trust (in Python, "
             "trust=True)."
         )
+
+
+def _path_of(entry_point: Any) -> str:
+    module, name = (getattr(entry_point, x, None) for x in ("__module__", "__qualname__"))
+    return entry_point if isinstance(entry_point, str) else f"{module}:{name}"
 
 
 def variables_in(settings: Settings, env: EnvSettings | None = None) -> list[str]:

@@ -2,19 +2,23 @@
 
 import queue
 import threading
+from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
-import numpy as np
-
+from asyncrl.config.settings import Settings
+from asyncrl.distributed.messages import Command
+from asyncrl.errors import RunError
+from asyncrl.launch.control import Callback, Callbacks, Control
 from asyncrl.master.display import Listener, Topic
-
-Callback = Callable[[dict[str, Any]], Any]
+from asyncrl.runs.checkpoint import Checkpoint
 
 _MOST_WAITING = 5000
 """Messages, of which there are up to ten a second."""
+_SAVE, _DONE = "save", "done"
+"""What the script sends besides commands."""
 
 
 class CallbackSender(Listener):
@@ -26,9 +30,14 @@ class CallbackSender(Listener):
         self.topics = topics
         self._channel = channel
         self._warn = warn
-        self._has_dropped = self._stop = False
+        self._has_dropped = self._is_done = False
+        self._checkpoint: Callable[[], Checkpoint | None] = lambda: None
         self._waiting: queue.Queue[tuple[str, Any]] = queue.Queue(_MOST_WAITING)
         self._sender: threading.Thread | None = None
+
+    def begin(self, settings: Settings) -> None:
+        with suppress(OSError):
+            self._channel.send(("settings", settings))
 
     def tell(self, topic: Topic, items: list[dict[str, Any]]) -> None:
         if topic not in self.topics or not items:
@@ -40,15 +49,27 @@ class CallbackSender(Listener):
                 self._warn("the callbacks are far slower than the run, and will miss some calls.")
             self._has_dropped = True
 
-    def wants_stop(self) -> bool:
+    def take_commands(self, checkpoint: Callable[[], Checkpoint]) -> list[Command]:
+        self._checkpoint, commands = checkpoint, list[Command]()
         with suppress(EOFError, OSError):
-            self._stop = self._stop or (self._channel.poll() and self._channel.recv())
-        return self._stop
+            while len(commands) < _MOST_WAITING and self._channel.poll():
+                if isinstance(message := self._receive(), Command):
+                    commands.append(message)
+        return commands
 
     def finish(self, outcome: Any) -> None:
-        """Send it after all else. This waits for as long as the script is there to take it."""
-        self._start().put(("outcome", outcome))
-        self._waiting.join()
+        """Send it after all else. Until the script is done, its callbacks may still save."""
+        threading.Thread(target=self._start().put, args=[("outcome", outcome)], daemon=True).start()
+        with suppress(EOFError, OSError):
+            while not self._is_done:
+                self._receive()
+
+    def _receive(self) -> Any:
+        message = self._channel.recv()
+        self._is_done |= message == _DONE
+        if message == _SAVE:
+            self._start().put((_SAVE, self._checkpoint()))
+        return message
 
     def _start(self) -> "queue.Queue[tuple[str, Any]]":
         """Not sooner, since the master forks."""
@@ -61,7 +82,6 @@ class CallbackSender(Listener):
         while True:
             with suppress(OSError):
                 self._channel.send(self._waiting.get())
-            self._waiting.task_done()
 
 
 class CallbackRunner:
@@ -72,22 +92,42 @@ class CallbackRunner:
         """The run's, once it has come."""
         self.is_open = True
         self._channel = channel
-        self._callbacks = callbacks
-        self._has_asked_to_stop = False
+        self._functions = callbacks
+        self._unread: deque[tuple[Any, Any]] = deque()
 
-    def take_one(self) -> None:
-        try:
-            topic, content = self._channel.recv()
-        except (EOFError, OSError):
+    def take_one(self, timeout: float) -> bool:
+        """Returns whether there was a message."""
+        if not (self._unread or self._channel.poll(timeout)):
+            return False
+        topic, content = self._unread.popleft() if self._unread else self._receive()
+        if topic == "settings":
+            self._callbacks = Callbacks(self._functions, Control(content, self._send, self._fetch))
+        elif topic in ("outcome", None):
+            self.outcomes += [content] if topic else []
             self.is_open = False
-            return
-        if topic == "outcome":
-            self.outcomes.append(content)
-            return
-        for item in content:
-            answer = self._callbacks[topic](item)
-            # Not any true value: a lambda may pass on what `file.write` returns.
-            if (answer is True or answer is np.True_) and not self._has_asked_to_stop:
-                self._has_asked_to_stop = True
-                with suppress(OSError):
-                    self._channel.send(True)
+        else:
+            self._callbacks.call(topic, content)
+        return True
+
+    def close(self) -> None:
+        """A process that a callback has forked may hold the pipe open, so this says so too."""
+        self._send(_DONE)
+        self._channel.close()
+
+    def _receive(self) -> tuple[Any, Any]:
+        try:
+            return self._channel.recv()
+        except (EOFError, OSError):
+            return None, None
+
+    def _send(self, message: Any) -> None:
+        with suppress(OSError):
+            self._channel.send(message)
+
+    def _fetch(self) -> Checkpoint:
+        self._send(_SAVE)
+        while (message := self._receive())[0] not in (_SAVE, None):
+            self._unread.append(message)
+        if message[1] is None:
+            raise RunError("the run has ended, so there is nothing to save.")
+        return message[1]

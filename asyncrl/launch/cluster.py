@@ -12,18 +12,21 @@ from asyncrl.config import resolve
 from asyncrl.config.presets import AUTO, Layer, presets
 from asyncrl.config.settings import Settings
 from asyncrl.distributed import exposure, tls
-from asyncrl.distributed.cluster import Cluster, Endpoint, Task, private_folder
+from asyncrl.distributed.cluster import EVALUATOR_TASK, Cluster, Endpoint, Task, private_folder
 from asyncrl.errors import InputError, RunError
 from asyncrl.imports import IN_SCRIPT
 from asyncrl.launch.local import Launch
 from asyncrl.launch.request import Request
 from asyncrl.master.display import Display
+from asyncrl.master.remote_evaluator import run_evaluator
 from asyncrl.master.servers import Leases
 from asyncrl.processes.signals import Interrupted, StopSignals
 from asyncrl.processes.supervisor import Supervisor, closing_all
 from asyncrl.runs import directory
 from asyncrl.tasks.connection import TaskContext
 from asyncrl.tasks.main import NEEDS_ONEDNN, jobs_for
+
+_EVALUATION_SECONDS = 60.0
 
 
 class ClusterLaunch(Launch):
@@ -43,8 +46,10 @@ class ClusterLaunch(Launch):
             raise InputError(
                 f"{task} is the master, and needs --out DIR to find its run after a restart."
             )
-        host = "" if request.allow_open_ports else exposure.find_host(cluster, task)
-        stack.enter_context(exposure.claim_port(cluster, task))
+        host = ""
+        if task != EVALUATOR_TASK:
+            host = "" if request.allow_open_ports else exposure.find_host(cluster, task)
+            stack.enter_context(exposure.claim_port(cluster, task))
         endpoint = Endpoint(task, host, tls.find_key(request.cluster_key))
         self._cluster = replace(
             cluster, folder=stack.enter_context(private_folder()), endpoint=endpoint
@@ -53,6 +58,8 @@ class ClusterLaunch(Launch):
     def constrain(self, given: Layer) -> Layer:
         """If the cluster has no learner, the workers learn."""
         fixed = self.fix_workers(len(self._cluster.tasks("worker")), "the cluster's spec")
+        if self._cluster.lists_evaluator and "every" not in given.get("evaluation", {}):
+            fixed["evaluation"] = {"every": _EVALUATION_SECONDS}
         if self._cluster.tasks("learner") or given.get("algo", {}).get("name") == AUTO:
             return fixed
         explicit = resolve.check(given)
@@ -88,8 +95,13 @@ class ClusterLaunch(Launch):
         expected = {key: name for key, name in names.items() if not str(name).startswith(IN_SCRIPT)}
         wait_timeout, resources = checked.get("wait_timeout"), checked.get("resources", {})
         context = TaskContext(self._cluster, wait_timeout, resources, expected, display.note)
-        while self._supervise(context, display, signals) == NEEDS_ONEDNN:
-            choose_onednn(True)
+        if self._task == EVALUATOR_TASK:
+            run_evaluator(context, signals)
+            if signals.received is not None:
+                raise Interrupted(signals.received, f"Stopped {self._task}.")
+        else:
+            while self._supervise(context, display, signals) == NEEDS_ONEDNN:
+                choose_onednn(True)
         display.note("The run has ended.")
 
     def _supervise(self, context: TaskContext, display: Display, signals: StopSignals) -> str:
@@ -100,7 +112,7 @@ class ClusterLaunch(Launch):
                 for event in supervisor.poll(timeouts.POLL):
                     if event.kind == "done":
                         return event.detail
-                    text = event.describe(tracebacks)
+                    text = f"{event.describe(tracebacks)}\n{event.stacks}".rstrip()
                     if event.kind != "restarting":
                         raise (InputError if event.kind == "refused" else RunError)(text)
                     display.warn(text)

@@ -1,51 +1,40 @@
 """A whole run, from a request to its end, in a process that does nothing else."""
 
-import signal
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from asyncrl.algorithms.policy_set import PolicySet
-from asyncrl.backend.framework import keras
-from asyncrl.backend.process import choose_onednn, preload_tensorflow
 from asyncrl.config.files import to_yaml
 from asyncrl.config.settings import Settings
-from asyncrl.distributed.ps_ops import StoreSpec
 from asyncrl.distributed.spec import read_spec
-from asyncrl.errors import InputError, RunError
+from asyncrl.errors import InputError
 from asyncrl.launch.cluster import ClusterLaunch
+from asyncrl.launch.debug import DebugLaunch
 from asyncrl.launch.introduction import introduce
 from asyncrl.launch.local import Launch
 from asyncrl.launch.planning import make_plan
-from asyncrl.launch.preflight import Probe, check_agent
+from asyncrl.launch.preflight import Probe
 from asyncrl.launch.request import Request
 from asyncrl.launch.resuming import StoredRun, outcome_if_ended, read_run
 from asyncrl.launch.ssh import SshLaunch
-from asyncrl.master.checkpoints import Checkpoints
 from asyncrl.master.display import Display, Listener
-from asyncrl.master.evaluation import Evaluator
-from asyncrl.master.liveness import Liveness
-from asyncrl.master.master import Master
 from asyncrl.master.plan import Plan, Run
-from asyncrl.master.servers import Leases, ParameterServers
 from asyncrl.master.writer import RunWriter
-from asyncrl.networks.local import LocalNetworks
 from asyncrl.processes.signals import Interrupted, StopSignals
-from asyncrl.processes.supervisor import Supervisor, closing_all
 from asyncrl.results.pictures import draw_scores
 from asyncrl.runs import directory
 from asyncrl.runs.atomic import copy_atomically, write_atomically
 from asyncrl.runs.checkpoint import read_checkpoint
 from asyncrl.runs.metrics import read_rows
 from asyncrl.runs.provenance import record_start
-from asyncrl.tasks.connection import TaskContext
-from asyncrl.tasks.main import jobs_for
 
 
 def choose_launch(request: Request) -> Launch:
     """The one place that decides how a run is launched."""
+    if request.debug:
+        return DebugLaunch(request)
     if request.hosts is not None:
         if request.cluster is not None or request.task is not None:
             raise InputError("--hosts makes its own cluster, so it takes no --cluster or --task.")
@@ -67,7 +56,8 @@ def launch_run(
     request: Request, display: Display, listener: Listener | None = None
 ) -> tuple[Run, Settings] | None:
     """A cluster's task that is not the master has no run to return."""
-    signals, launch = StopSignals(), choose_launch(request)
+    launch, listener = choose_launch(request), listener or Listener()
+    signals = (probe := launch.open_probe()).signals
     with ExitStack() as stack:
         launch.prepare(stack)
         if not launch.is_master:
@@ -81,7 +71,7 @@ def launch_run(
             stack.enter_context(directory.claim(found))
         elif request.out is not None:
             directory.check_unused(request.out)
-        stored, probe = read_run(found) if found else None, Probe(signals)
+        stored = read_run(found) if found else None
         plan = make_plan(launch, probe, stored)
         settings = plan.settings
         if stored is not None and (ended := _reopen(stored, plan, launch, display)):
@@ -100,47 +90,8 @@ def launch_run(
         introduce(run, plan, played, places, display)
         if found and not (plan.restored or plan.init_from):
             display.note("The run had no checkpoint yet, so it starts from new weights.")
-        writer = RunWriter(run, display, listener or Listener())
-        return _train(launch, plan, run_id, writer, signals), settings
-
-
-def _train(launch: Launch, plan: Plan, run_id: str, writer: RunWriter, signals: StopSignals) -> Run:
-    settings, tasks = plan.settings, launch.tasks_here(plan.settings)
-    with ExitStack() as stack, closing_all() as everyone:
-        cluster = launch.start(settings, stack, everyone)
-        # Other hosts load TensorFlow meanwhile. The supervisors are forked later, to share it.
-        choose_onednn(settings.convolutions)
-        preload_tensorflow()
-        check_agent(plan, tasks, signals)
-        resources = settings.resources.model_dump()
-        context = TaskContext(cluster, settings.wait_timeout, resources, beside_master=True)
-        everyone += [Supervisor.of(jobs_for(context, tasks))] if tasks else []
-        liveness = Liveness(
-            cluster, list(everyone), settings, writer.display, launch.spans_machines
-        )
-        everyone += [Supervisor.of([])] if settings.evaluation.every else []
-        signals.raise_if_received()
-        leases = Leases(cluster, run_id, settings.wait_timeout)
-        # After bad input or a scheduler's SIGTERM, other tasks wait for the next master.
-        try:
-            keras.utils.set_random_seed(settings.seed % 2**32)
-            policies = PolicySet(settings, plan.problem.policies)
-            networks = LocalNetworks(policies.build)
-            servers = ParameterServers(leases, StoreSpec.of(policies, networks), plan.assignment)
-            checkpoints = Checkpoints(plan, writer, policies, networks)
-            evaluator = (
-                Evaluator(everyone[-1], settings, checkpoints)
-                if settings.evaluation.every
-                else None
-            )
-            master = Master(plan, servers, liveness, checkpoints, evaluator, signals)
-            stopped_by = master.train()
-        except RunError as error:
-            launch.end(leases, settings, f"the run has failed: {error}", patient=False)
-            raise
-        if signals.received in (None, signal.SIGINT):
-            launch.end(leases, settings, None, patient=signals.received is None)
-        return master.conclude(stopped_by)
+        listener.begin(settings)
+        return launch.train(plan, run_id, RunWriter(run, display, listener), signals), settings
 
 
 def _reopen(stored: StoredRun, plan: Plan, launch: Launch, display: Display) -> Run | None:
@@ -173,14 +124,14 @@ def _recording(
             write_atomically(run / directory.CONFIG, to_yaml(plan.settings.model_dump()).encode())
         _record_start(run, plan, request)
         yield run_id
-    except (InputError, RunError):
-        # There is nothing to keep, and the same command should work once the fault is fixed.
-        if new and not _has_trained(run):
-            directory.discard(run)
-        raise
     except Interrupted:
         # If it were resumed, it would not start from the weights of --init-from.
         if new and plan.init_from and not (run / directory.LATEST).exists():
+            directory.discard(run)
+        raise
+    except Exception:
+        # There is nothing to keep, and the same command should work once the fault is fixed.
+        if new and not (_has_trained(run) or (run / directory.HANGS).exists()):
             directory.discard(run)
         raise
     finally:

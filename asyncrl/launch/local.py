@@ -1,19 +1,35 @@
 """A launch on this machine alone. The other ways to launch override parts of it."""
 
+import signal
 from contextlib import ExitStack
 from pathlib import Path
 
+from asyncrl.algorithms.policy_set import PolicySet
+from asyncrl.backend.framework import keras
+from asyncrl.backend.process import choose_onednn, hide_gpus, preload_tensorflow
 from asyncrl.config import resolve
 from asyncrl.config.presets import Layer
 from asyncrl.config.settings import Settings
 from asyncrl.distributed.cluster import Cluster, Task, local_cluster
-from asyncrl.errors import InputError
+from asyncrl.distributed.ps_ops import StoreSpec
+from asyncrl.errors import InputError, RunError
+from asyncrl.imports import keeping_directory
+from asyncrl.launch.preflight import Probe, check_agent
 from asyncrl.launch.request import Request
+from asyncrl.master.checkpoints import Checkpoints
 from asyncrl.master.display import Display
-from asyncrl.master.plan import Plan
-from asyncrl.master.servers import Leases
+from asyncrl.master.evaluation import Evaluator
+from asyncrl.master.liveness import Liveness
+from asyncrl.master.master import Master
+from asyncrl.master.plan import Plan, Run
+from asyncrl.master.remote_evaluator import RemoteEvaluations
+from asyncrl.master.servers import Leases, ParameterServers
+from asyncrl.master.writer import RunWriter
+from asyncrl.networks.local import LocalNetworks
 from asyncrl.processes.signals import StopSignals
-from asyncrl.processes.supervisor import Supervisor
+from asyncrl.processes.supervisor import Supervisor, closing_all
+from asyncrl.tasks.connection import TaskContext
+from asyncrl.tasks.main import jobs_for
 
 
 class Launch:
@@ -47,6 +63,53 @@ class Launch:
     def start(self, settings: Settings, stack: ExitStack, supervisors: list[Supervisor]) -> Cluster:
         """Make the cluster, and add the supervisors of any tasks on other machines."""
         return stack.enter_context(local_cluster(self._counts(settings)))
+
+    def open_probe(self) -> Probe:
+        """From here on, signals are noted in its `signals`, and not raised."""
+        return Probe(StopSignals(), loads_tensorflow=True)
+
+    def train(self, plan: Plan, run_id: str, writer: RunWriter, signals: StopSignals) -> Run:
+        settings, tasks = plan.settings, self.tasks_here(plan.settings)
+        with ExitStack() as stack, closing_all() as everyone:
+            cluster = self.start(settings, stack, everyone)
+            # Other hosts load TensorFlow meanwhile. The supervisors are forked later, to share it.
+            choose_onednn(settings.convolutions)
+            preload_tensorflow()
+            check_agent(plan, tasks, signals)
+            resources = settings.resources.model_dump()
+            context = TaskContext(cluster, settings.wait_timeout, resources, beside_master=True)
+            everyone += [Supervisor.of(jobs_for(context, tasks))] if tasks else []
+            liveness = Liveness(cluster, list(everyone), settings, writer, self.spans_machines)
+            everyone += [Supervisor.of([])] if settings.evaluation.every else []
+            signals.raise_if_received()
+            hide_gpus(from_everything=True)
+            leases = Leases(cluster, run_id, settings.wait_timeout)
+            remote = evaluator = None
+            # After bad input or a scheduler's SIGTERM, other tasks wait for the next master.
+            try:
+                keras.utils.set_random_seed(settings.seed % 2**32)
+                with keeping_directory():
+                    policies = PolicySet(settings, plan.problem.policies)
+                    networks = LocalNetworks(policies.build)
+                servers = ParameterServers(
+                    leases, StoreSpec.of(policies, networks), plan.assignment
+                )
+                checkpoints = Checkpoints(plan, writer, policies, networks)
+                if settings.evaluation.every:
+                    if not cluster.is_managed:
+                        note = writer.display.note
+                        remote = RemoteEvaluations(everyone[-1], cluster, plan.assignment, note)
+                    evaluator = Evaluator(remote or everyone[-1], settings, checkpoints)
+                master = Master(plan, servers, liveness, checkpoints, evaluator, signals)
+                stopped_by = master.train()
+            except RunError as error:
+                self.end(leases, settings, f"the run has failed: {error}", patient=False)
+                raise
+            # The other tasks wait for the last evaluation only if it needs them.
+            run = master.conclude(stopped_by) if remote and remote.is_present else None
+            if signals.received in (None, signal.SIGINT):
+                self.end(leases, settings, None, patient=signals.received is None)
+            return run or master.conclude(stopped_by)
 
     def end(self, leases: Leases, settings: Settings, error: str | None, patient: bool) -> None:
         """Tell the tasks that this command has not started that the run has ended."""

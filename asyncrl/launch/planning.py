@@ -26,6 +26,8 @@ from asyncrl.runs import directory
 from asyncrl.runs.checkpoint import read_checkpoint
 from asyncrl.tasks.memory import MemoryShortage, check_memory
 
+_MOST_ISOLATED_COPIES = 4
+
 
 def make_plan(launch: Launch, probe: Probe, stored: StoredRun | None = None) -> Plan:
     """`stored` is a run to continue. Unless the request resumes it, its settings have to match."""
@@ -37,6 +39,7 @@ def make_plan(launch: Launch, probe: Probe, stored: StoredRun | None = None) -> 
     init_from = read_checkpoint(request.init_from) if request.init_from and not restored else None
     given = merge(inherited(init_from) if init_from else {}, given, probe.family_of(given))
     given, notes = merge(given, launch.constrain(given)), []
+    asked = given
     if named == AUTO and stored is None:
         settings, problem = inspected(auto.without_algorithm(given), probe.inspect)
         played = probe.play_randomly(settings, at_any_cost=True)
@@ -45,6 +48,12 @@ def make_plan(launch: Launch, probe: Probe, stored: StoredRun | None = None) -> 
         given = merge(given, {"algo": {"name": choice.name}})
         given = merge(choice.defaults, given, launch.constrain(given))
     settings, problem = _settle_within_memory(given, probe, launch, notes)
+    if problem.may_share_state and settings.env.isolate is None:
+        workers_here = sum(task.job == "worker" for task in launch.tasks_here(settings))
+        needs, why = probe.fit_copies(settings, workers_here)
+        if needs:
+            given = merge(given, _for_lonely_copies(needs, why, asked, settings, notes))
+            settings, problem = _settle_within_memory(given, probe, launch, notes)
     _check_settings(settings, request)
     if stored is not None and request.resume is None:
         check_same_run(stored, settings)
@@ -54,6 +63,25 @@ def make_plan(launch: Launch, probe: Probe, stored: StoredRun | None = None) -> 
         restored = with_comparable_scores(restored, settings)
     probe.check_evaluation(settings, problem)
     return Plan(settings, problem, restored, init_from, notes, not (named or stored))
+
+
+def _for_lonely_copies(
+    needs: Layer, why: str, asked: Layer, settings: Settings, notes: list[str]
+) -> Layer:
+    """The settings for copies that do not get along, unless the user has asked for others."""
+    if "env" in needs:
+        notes.append(f"Each copy of the environment gets its own process, because {why}.")
+        fewer = min(settings.envs_per_worker, _MOST_ISOLATED_COPIES)
+        return needs | ({} if "envs_per_worker" in asked else {"envs_per_worker": fewer})
+    flags = " ".join(f"--{key.replace('_', '-')} 1" for key in needs)
+    advice = (
+        "For more copies, let the environment take the arguments worker_index and env_index, and "
+        "choose its port or file by them."
+    )
+    if needs.keys() & asked.keys():
+        raise InputError(f"{settings.env.name} needs {flags}, because {why}. {advice}")
+    notes.append(f"Training with {flags}, because {why}. {advice}")
+    return needs
 
 
 def _settle_within_memory(
@@ -71,7 +99,8 @@ def _settle_within_memory(
                 raise
             fewer = {"workers": settings.workers - 1}
         else:
-            notes += ["There are fewer workers than cores, because memory is short."] * len(fewer)
+            note = "There are fewer workers than cores, because memory is short."
+            notes += [note] if fewer and note not in notes else []
             return settings, problem
 
 

@@ -1,27 +1,31 @@
 """Trying the user's code before a run, in children, so that it cannot harm the master."""
 
-import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from asyncrl import timeouts
 from asyncrl.algorithms.policy_set import PolicySet, choose_behaviours, custom_algorithm
 from asyncrl.backend.framework import tf
+from asyncrl.backend.process import choose_onednn, preload_tensorflow
 from asyncrl.config.presets import Layer
 from asyncrl.config.settings import Settings
 from asyncrl.distributed.cluster import Task
 from asyncrl.envs.batch import EnvBatch, Step
 from asyncrl.envs.factory import Context
-from asyncrl.envs.policies import Policies
+from asyncrl.envs.pairs import DISTURBED, try_in_one_worker, try_in_two_workers
+from asyncrl.envs.policies import Policies, check_same
 from asyncrl.envs.portable.sources import EDITOR
-from asyncrl.envs.problem import Problem, measure_env
+from asyncrl.envs.problem import Problem, inspect_env, measure_env
 from asyncrl.envs.random_play import RandomPlay, play_randomly
 from asyncrl.envs.spaces import Observations
 from asyncrl.errors import InputError, RunError
+from asyncrl.evaluation.episodes import env_settings
+from asyncrl.evaluation.options import during_training
 from asyncrl.imports import is_path
 from asyncrl.learning.actor import Actor
 from asyncrl.learning.batches import Fresh, make_batch_sources
@@ -40,8 +44,9 @@ _IMPORT_SECONDS = 600.0
 class Probe:
     """It remembers what it has found, because building an environment may take long."""
 
-    def __init__(self, signals: StopSignals) -> None:
-        self._signals = signals
+    def __init__(self, signals: StopSignals, loads_tensorflow: bool = False) -> None:
+        """With `loads_tensorflow`, this process uses a long wait to load it."""
+        self.signals, self._loads_tensorflow = signals, loads_tensorflow
         self._problems: dict[str, Problem] = {}
         self._build_seconds = 0.0
         self._played: RandomPlay | None = None
@@ -52,7 +57,7 @@ class Probe:
         if key not in self._problems:
             inspect = partial(measure_env, settings.env, Context(0, settings.workers))
             what, began = f"building {settings.env.name}", time.monotonic()
-            self._problems[key] = self._signals.call_in_child(inspect, what, settings.stall_timeout)
+            self._problems[key] = self.signals.call_in_child(inspect, what, settings.stall_timeout)
             self._build_seconds = time.monotonic() - began
         return self._problems[key]
 
@@ -61,29 +66,76 @@ class Probe:
         is_worth_it = at_any_cost or self._build_seconds < _QUICK_BUILD_SECONDS
         if is_worth_it and not self._has_played and settings.env.name != EDITOR:
             self._has_played = True
-            seconds = 2 * self._build_seconds + settings.hang_timeout
-            with suppress(InputError, RunError):
-                play = partial(_play_quietly, settings)
-                self._played = self._signals.call_in_child(play, "random play", seconds)
+            self._played = self._try(
+                partial(play_randomly, settings.env, Context(0, settings.workers)), settings
+            )
         return self._played
+
+    def fit_copies(self, settings: Settings, workers_here: int) -> tuple[Layer, str]:
+        """The settings that copies of the environment need to leave each other alone, and why."""
+        env, workers, needs = settings.env, settings.workers, Layer()
+
+        def trial(check: Callable[..., Any], isolate: bool) -> Any:
+            """A trouble counts only if it comes twice. None is one without an explanation."""
+            attempt = partial(check, env.model_copy(update={"isolate": isolate}), workers)
+            found = self._try(attempt, settings, may_load=True)
+            return found if found in ("", DISTURBED) else self._try(attempt, settings)
+
+        trouble = None
+        if settings.envs_per_worker > 1:
+            if (together := trial(try_in_one_worker, isolate=False)) == "":
+                return {}, ""
+            if (trouble := trial(try_in_one_worker, isolate=True)) == "":
+                why = together if together == DISTURBED else "two copies fail in one process"
+                return {"env": {"isolate": True}}, why
+            needs = {"envs_per_worker": 1} if trouble else {}
+        is_quick = settings.envs_per_worker == 1 and self._build_seconds < _QUICK_BUILD_SECONDS
+        if workers_here > 1 and (trouble or is_quick):
+            across = trouble if trouble == DISTURBED else trial(try_in_two_workers, isolate=True)
+            trouble, needs = across or trouble, needs | ({"workers": 1} if across else {})
+        return needs, trouble or ""
+
+    def _try(self, function: Callable[[], Any], settings: Settings, may_load: bool = False) -> Any:
+        """Returns None if it fails. Whatever the environment has to say, a worker will hear."""
+
+        def load() -> None:
+            if may_load and self._loads_tensorflow:
+                choose_onednn(settings.convolutions)
+                preload_tensorflow()
+
+        seconds = 4 * self._build_seconds + (settings.hang_timeout or timeouts.HANG)
+        with suppress(InputError, RunError):
+            return self.signals.call_in_child(function, "a trial", seconds, True, load)
+        return None
 
     def family_of(self, given: Layer) -> Layer:
         """Sets `algo.like` for a custom algorithm."""
         if not is_path(name := given.get("algo", {}).get("name")):
             return {}
-        like = self._signals.call_in_child(
+        like = self.signals.call_in_child(
             lambda: custom_algorithm(name).like, f"importing {name}", _IMPORT_SECONDS
         )
         return {"algo": {"like": like}}
 
     def check_evaluation(self, settings: Settings, problem: Problem) -> None:
         policy, epsilon = settings.evaluation.policy, settings.evaluation.epsilon
+        if settings.evaluation.env:
+
+            def inspect() -> Problem:
+                env, _ = env_settings(settings.env, during_training(settings))
+                return inspect_env(env, Context(run_mode="eval"))
+
+            try:
+                found = self.signals.call_in_child(inspect, "building it", settings.stall_timeout)
+                check_same(problem.policies, found.policies, "training has", "the evaluation")
+            except InputError as error:
+                raise InputError(f"evaluation.env: {error}") from None
 
         def check() -> None:
             choose_behaviours(PolicySet(settings, problem.policies), policy, epsilon)
 
         if policy or epsilon:
-            self._signals.call_in_child(check, "checking the evaluation", _IMPORT_SECONDS)
+            self.signals.call_in_child(check, "checking the evaluation", _IMPORT_SECONDS)
 
 
 def check_agent(plan: Plan, tasks: list[Task], signals: StopSignals) -> None:
@@ -135,11 +187,3 @@ class _BlankBatch(EnvBatch):
 
     def close(self) -> None:
         pass
-
-
-def _play_quietly(settings: Settings) -> RandomPlay:
-    """Whatever the environment has to say, it will say again in a worker."""
-    nowhere = os.open(os.devnull, os.O_WRONLY)
-    for descriptor in (1, 2):
-        os.dup2(nowhere, descriptor)
-    return play_randomly(settings.env, Context(0, settings.workers))

@@ -16,6 +16,7 @@ from asyncrl.backend.process import choose_onednn, preload_tensorflow
 from asyncrl.distributed.cluster import Cluster, Task
 from asyncrl.distributed.confinement import is_private
 from asyncrl.distributed.messages import Assignment
+from asyncrl.distributed.modules import install
 from asyncrl.distributed.ssh import MARK
 from asyncrl.envs.policies import check_same
 from asyncrl.errors import InputError, RunError
@@ -24,7 +25,7 @@ from asyncrl.launch.ssh import HostOrder
 from asyncrl.processes.child import signal_when_closed
 from asyncrl.processes.deadlines import Stopwatch
 from asyncrl.processes.main import reserve_stdout
-from asyncrl.processes.signals import StopSignals
+from asyncrl.processes.signals import Interrupted, StopSignals
 from asyncrl.processes.supervisor import Event, Supervisor, closing_all
 from asyncrl.tasks.connection import TaskContext
 from asyncrl.tasks.main import jobs_for
@@ -61,19 +62,21 @@ def _run(order: HostOrder, workers: list[Task]) -> Iterator[Event]:
 
 
 def _check(order: HostOrder, workers: list[Task]) -> Event:
-    signal_when_closed(sys.stdin.fileno(), os.getpid(), signal.SIGKILL)
+    signals = StopSignals()
+    signal_when_closed(sys.stdin.fileno(), os.getpid(), signal.SIGTERM)
     try:
         with _socket_folder(order):
-            pass
-        given, signals = Assignment.from_json(order.assignment or {}), StopSignals()
-        settings = given.settings
-        found = Probe(signals).inspect(settings)
-        if paths := settings.agent_imports() + settings.training_imports():
-            signals.call_in_child(partial(_import, paths), "importing", settings.stall_timeout)
+            given = Assignment.from_json(order.assignment or {})
+            settings = given.settings
+            found = Probe(signals).inspect(settings)
+            if paths := settings.agent_imports() + settings.training_imports():
+                signals.call_in_child(partial(_import, paths), "importing", settings.stall_timeout)
         check_same(given.policies, found.policies, "the launcher has", f"its {settings.env.name}")
         check_memory(settings, found.policies, given.frame_stack, workers, found.footprint)
     except (InputError, RunError) as error:
         return Event("refused", [], str(error))
+    except Interrupted:
+        return Event("refused", [], "its check was interrupted.")
     return Event("done", [])
 
 
@@ -85,7 +88,7 @@ def _import(paths: list[str]) -> None:
 
 @contextmanager
 def _socket_folder(order: HostOrder) -> Iterator[None]:
-    """Make the folder, with a link to each tunnel. No other user may be able to reach those."""
+    """Make the folder, with the run's modules and a link to each tunnel, for this user alone."""
     folder = Path(order.folder)
     with ExitStack() as stack:
         try:
@@ -97,6 +100,7 @@ def _socket_folder(order: HostOrder) -> Iterator[None]:
                         "its sshd opens tunnels to other users. Set StreamLocalBindMask 0177 there."
                     )
                 (folder / name).symlink_to(tunnel)
+            install(order.modules, folder / "modules")
         except OSError as error:
             raise InputError(f"cannot use {error.filename}: {error.strerror}.") from None
         yield

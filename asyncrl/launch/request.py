@@ -27,6 +27,7 @@ class Request(Section):
     init_from: Path | None = None
     runs_dir: Path | None = None
     no_save: bool = False
+    debug: bool = False
     hosts: str | None = None
     remote_python: str | None = None
     ps_tasks: Integer | None = setting(None, ge=1, le=64)

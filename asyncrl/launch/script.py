@@ -18,8 +18,11 @@ from pathlib import Path
 from asyncrl import imports, variables
 from asyncrl.config.layers import merge, read_layer
 from asyncrl.config.secrets import redact
+from asyncrl.envs.portable.seeding import globals_preserved
 from asyncrl.errors import InputError, RunError
-from asyncrl.launch.callbacks import Callback, CallbackRunner, CallbackSender
+from asyncrl.launch.callbacks import CallbackRunner, CallbackSender
+from asyncrl.launch.control import Callback
+from asyncrl.launch.debug import InlineCallbacks
 from asyncrl.launch.launcher import launch_run
 from asyncrl.launch.request import Request
 from asyncrl.launch.script_objects import register_named_in
@@ -64,15 +67,18 @@ def train_in_subprocess(request: Request, callbacks: Mapping[Topic, Callback]) -
         threading.Thread(target=_copy_output, args=(master, copied), daemon=True).start()
         try:
             with suppress(OSError):  # If it could not even start, its output says why.
-                channel.send((request, pickled_objects, secrets, frozenset(callbacks)))
-            while runner.is_open and (master.poll() is None or channel.poll()):
-                if channel.poll(0.1):
-                    runner.take_one()
+                channel.send(
+                    (request, pickled_objects, secrets, frozenset(callbacks), _argv(request))
+                )
+            while runner.is_open:
+                is_gone = master.poll() is not None
+                if not runner.take_one(0.1) and is_gone:
+                    break
         except BaseException:
             master.send_signal(signal.SIGINT)
             raise
         finally:
-            channel.close()
+            runner.close()
             copied.wait()
         if not runner.outcomes:
             raise RunError(f"the master ended with status {master.wait()}.")
@@ -82,6 +88,33 @@ def train_in_subprocess(request: Request, callbacks: Mapping[Topic, Callback]) -
     if outcome is not None and outcome.directory is not None:
         _secrets[outcome.directory.resolve()] = secrets
     return outcome
+
+
+def train_in_this_process(request: Request, callbacks: Mapping[Topic, Callback]) -> Run:
+    """For `debug=True`."""
+    _objects_for(request)
+    listener = InlineCallbacks(callbacks)
+    with (
+        variables.holding(secrets_of(request.resume) if request.resume else {}),
+        globals_preserved(),
+    ):
+        outcome = launch_run(request, Display(), listener)
+        secrets = _own_secrets()
+    assert outcome is not None
+    if (run := outcome[0]).directory is not None:
+        _secrets[run.directory.resolve()] = secrets
+    listener.finish()
+    return run
+
+
+def _own_secrets() -> dict[str, str]:
+    return {name: x for name, x in variables.held.items() if os.environ.get(name) != x}
+
+
+def _argv(request: Request) -> list[str]:
+    """A module that the script has imported may have read its arguments, and must do so again."""
+    module = str(request.settings.get("env", {}).get("name")).partition(":")[0]
+    return sys.argv if module in sys.modules else sys.argv[:1]
 
 
 def secrets_of(path: Path) -> dict[str, str]:
@@ -126,7 +159,7 @@ def serve() -> int:
         os.set_inheritable(descriptor, False)
     signal_when_closed(lifeline, os.getpid(), signal.SIGTERM)
     channel, display = Connection(channel_descriptor), Display()
-    request, pickled_objects, secrets, topics = channel.recv()
+    request, pickled_objects, secrets, topics, sys.argv[:] = channel.recv()
     imports.pickled_objects.update(pickled_objects)
     variables.held.update(secrets)
     sender = CallbackSender(channel, topics, display.warn)
@@ -137,5 +170,5 @@ def serve() -> int:
         outcome = (InputError if isinstance(error, InputError) else RunError)(redact(str(error)))
     except Interrupted as interrupted:
         outcome = RunError(f"the run got a signal. {interrupted}")
-    sender.finish((outcome, {k: x for k, x in variables.held.items() if os.environ.get(k) != x}))
+    sender.finish((outcome, _own_secrets()))
     return 0

@@ -14,6 +14,7 @@ from asyncrl import timeouts
 from asyncrl.config.presets import Layer
 from asyncrl.config.settings import Settings
 from asyncrl.distributed.cluster import PS, Cluster, Task, private_folder
+from asyncrl.distributed.modules import Modules, local_modules
 from asyncrl.distributed.ssh import Disconnected, Host, Login, parse_hosts, temporary_path
 from asyncrl.errors import InputError, RunError
 from asyncrl.launch.local import Launch
@@ -34,6 +35,7 @@ class HostOrder(NamedTuple):
     """The directory for sockets that it is to make."""
     tunnels: dict[str, str]
     workers: list[int]
+    modules: Modules
     assignment: dict[str, Any] | None = None
     jobs: Mapping[str, list[str]] = {}
     launch_id: str | None = None
@@ -64,9 +66,11 @@ class SshLaunch(Launch):
             timeouts.LOGIN + plan.settings.stall_timeout,
         )
         children, errors = {}, []
+        self._modules = local_modules(plan.settings) if self._remote else {}
         with private_folder() as folder, ExitStack() as stack:
             for host, numbers in self._remote.items():
-                check = partial(_check, host, numbers, assignment, folder / PS.name)
+                order = HostOrder("", {}, numbers, self._modules, assignment)
+                check = partial(_check, host, order, folder / PS.name)
                 children[host] = Child("asyncrl-ssh", check)
                 stack.callback(children[host].kill)
             for host, child in children.items():
@@ -85,7 +89,14 @@ class SshLaunch(Launch):
         cluster = super().start(settings, stack, supervisors)
         for host, numbers in self._remote.items():
             order = HostOrder(
-                "", {}, numbers, None, cluster.jobs, cluster.launch_id, settings.convolutions
+                "",
+                {},
+                numbers,
+                self._modules,
+                None,
+                cluster.jobs,
+                cluster.launch_id,
+                settings.convolutions,
             )
             jobs = [str(Task("worker", number)) for number in numbers]
             supervisors.append(
@@ -99,11 +110,11 @@ def _send_order(ssh: Login, order: HostOrder) -> None:
     ssh.send(order._replace(folder=temporary_path(), tunnels=ssh.tunnels))
 
 
-def _check(host: Host, workers: list[int], assignment: dict[str, Any], nowhere: Path) -> None:
+def _check(host: Host, order: HostOrder, nowhere: Path) -> None:
     """The tunnel leads nowhere. It lets the remote supervisor see how its sshd opens one."""
     try:
         with closing(Login(host, [nowhere])) as ssh:
-            _send_order(ssh, HostOrder("", {}, workers, assignment))
+            _send_order(ssh, order)
             while not (answers := ssh.receive(1.0)[0]):
                 pass
     except Disconnected as error:

@@ -23,7 +23,7 @@ class Actor:
     ) -> None:
         self.number, self.replica, self.envs = number, replica, envs
         self.exploration = replica.policies.first.behaviour(1.0, number).exploration
-        self.rollouts = 0
+        self.rollouts = self.steps = 0
         self._rng, networks = replica.rng.spawn(1)[0], replica.networks
         self._policies, self._errors = {}, {}
         for name, algorithm in replica.policies.algorithms.items():
@@ -40,7 +40,7 @@ class Actor:
         loop = EnvironmentLoop(envs, seeds, self._policies, replica.timings)
         self._recorder = RolloutRecorder(loop, replica.settings, algorithm.records_policy)
         # This is not from `rng`, because a worker that restarts at the same step would repeat it.
-        self._first_serial = secrets.randbits(52)
+        self._serial = secrets.randbits(52)
 
     def unroll(
         self, steps: int, version: int, progress: float
@@ -56,7 +56,8 @@ class Actor:
             replica.networks.set_noise(noise := int(self._rng.integers(2**52)))
         trajectories, episodes = self._recorder.unroll()
         self.rollouts += 1
-        rollouts, serial = [], self._first_serial + self.rollouts
+        self._serial += 1 if self._recorder.continues else 2
+        rollouts, serial = [], self._serial
         for name, trajectory in trajectories.items():
             factor = replica.normalizers.observe(name, trajectory)
             priorities = (
@@ -65,6 +66,7 @@ class Actor:
             rollouts.append(
                 Rollout(trajectory, name, self.number, serial, version, noise, factor, priorities)
             )
+        self.steps += steps_in(rollouts)
         replica.timings.lap("act")
         return rollouts, episodes
 

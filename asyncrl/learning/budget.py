@@ -7,7 +7,7 @@ from asyncrl.config.settings import Settings
 from asyncrl.learning.state import Status
 
 
-@dataclass(frozen=True)
+@dataclass
 class Budget:
     settings: Settings
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from asyncrl.backend.calls import Traced
+from asyncrl.algorithms.base import Loss
 from asyncrl.backend.framework import Tensor, tf
 from asyncrl.envs.policies import qualified
 from asyncrl.errors import RunError
@@ -81,10 +81,11 @@ class Learner:
 
     def _learn(self, policy: str, batch: Any, fresh: bool, progress: float) -> Iterator[Update]:
         algorithm = self._replica.policies.algorithms[policy]
-        notes = self._traced(policy, None, fresh)(batch)
+        revision = self._replica.revision
+        notes = self._traced(policy, None, fresh, revision)(batch)
         for group, data in algorithm.updates(batch, notes, self._replica.rng):
             rate = algorithm.learning_rate(group, progress)
-            results = self._traced(policy, group, fresh)(data, np.array(rate))
+            results = self._traced(policy, group, fresh, revision)(data, np.array(rate))
             if self._must_skip(qualified(policy, group), float(results["gradient_norm"])):
                 continue
             if "priorities" in results:
@@ -110,7 +111,7 @@ class Learner:
             )
         return is_broken
 
-    def _trace(self, policy: str, group: str | None, fresh: bool) -> Traced:
+    def _trace(self, policy: str, group: str | None, fresh: bool, revision: int) -> Any:
         """New and replayed trajectories may differ in width, so each has a graph of its own."""
         networks, algorithm = self._replica.networks, self._replica.policies.algorithms[policy]
         if group is None:
@@ -120,11 +121,14 @@ class Learner:
     def _graph(self, policy: str, group: str, batch: Any, rate: Tensor) -> dict[str, Tensor]:
         online, targets = self._replica.networks.of(policy)
         algorithm = self._replica.policies.algorithms[policy]
-        loss = algorithm.loss(group, online, targets, batch)
-        weights = online[group].trainable_variables
-        penalties = [x.regularizer(x) for x in weights if x.regularizer is not None]
-        variables = variables_of(online[group])
-        parts = tf.gradients([loss.value, *penalties], variables, unconnected_gradients="zero")
+
+        def terms() -> tuple[list[Tensor], Loss]:
+            loss = algorithm.loss(group, online, targets, batch)
+            weights = online[group].trainable_variables
+            penalties = [x.regularizer(x) for x in weights if x.regularizer is not None]
+            return [loss.value, *penalties], loss
+
+        parts, loss = self._replica.networks.differentiate(terms, variables_of(online[group]))
         gradient = tf.concat([tf.reshape(part, [-1]) for part in parts], axis=0)
         norm = tf.sqrt(2 * tf.nn.l2_loss(gradient))
         limit = algorithm.settings.optimizer.max_grad_norm

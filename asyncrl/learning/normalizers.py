@@ -45,7 +45,7 @@ class Normalizers:
         # With the zeros before an episode's first reward, a rare one would be made huge.
         returns, name = self._discounted(policy, trajectory), f"{policy}/{RETURNS}"
         self._count(name, returns[valid & (returns != 0)])
-        return _reward_factor(merged(self._shared[name], self._unsent[name]))
+        return reward_factor_of(merged(self._shared[name], self._unsent[name]))
 
     def exchange_if_due(self, store: MomentStore, rollouts: list[Rollout]) -> None:
         """Call it before these are learned from, so that no reward comes in its own units."""
@@ -69,7 +69,7 @@ class Normalizers:
 
     def reward_factor(self, policy: str) -> float:
         moments = self._shared.get(f"{policy}/{RETURNS}")
-        return 1.0 if moments is None else _reward_factor(moments)
+        return 1.0 if moments is None else reward_factor_of(moments)
 
     def _count(self, name: str, values: np.ndarray) -> None:
         self._unsent[name] = merged(self._unsent[name], moments_of(values))
@@ -77,7 +77,8 @@ class Normalizers:
     def _discounted(self, policy: str, trajectory: Trajectory) -> np.ndarray:
         """At each step, the rewards of the episode so far, the older ones discounted."""
         returns = np.multiply(trajectory.rewards, trajectory.valid, dtype=np.float64)
-        kept = self._settings.algo.gamma * ~(trajectory.terminated | trajectory.truncated)
+        ended = trajectory.terminated | trajectory.truncated
+        kept = self._settings.algo.gamma * (trajectory.valid & ~ended)
         carried = self._returns.get(policy, 0.0)
         for row, share in zip(returns, kept, strict=True):
             row += carried
@@ -86,7 +87,7 @@ class Normalizers:
         return returns
 
 
-def _reward_factor(moments: np.ndarray) -> float:
+def reward_factor_of(moments: np.ndarray) -> float:
     """While every reward has been 0, any factor will do."""
     _, mean, variance = moments.tolist()
     return 1 / (max(math.sqrt(variance), _LEAST_SPREAD * abs(mean)) or 1)

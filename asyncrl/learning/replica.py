@@ -4,6 +4,8 @@ import numpy as np
 
 from asyncrl.algorithms.policy_set import PolicySet
 from asyncrl.backend.devices import CPU, ComputeDevice
+from asyncrl.config.live import changed, changes_losses
+from asyncrl.config.presets import Layer
 from asyncrl.learning.normalizers import Normalizers
 from asyncrl.learning.timings import Timings
 from asyncrl.networks.local import LocalNetworks
@@ -16,10 +18,19 @@ class Replica:
         rng: np.random.Generator,
         learns: bool,
         device: ComputeDevice = CPU,
+        kind: type[LocalNetworks] = LocalNetworks,
     ) -> None:
         """A replica that `learns` also has the target networks."""
         self.policies, self.settings, self.rng = policies, policies.settings, rng
         targets = policies.targets if learns else {}
-        self.networks = LocalNetworks(policies.build, targets, device, int(rng.integers(2**31)))
+        self.networks = kind(policies.build, targets, device, int(rng.integers(2**31)))
         self.normalizers = Normalizers(policies, self.networks)
         self.timings = Timings()
+        self.revision = 0
+        """It rises with each change of a setting that is part of a loss's graph."""
+
+    def change(self, layer: Layer) -> None:
+        """Change settings of a live run."""
+        before, self.settings = self.settings, changed(self.settings, layer)
+        self.policies.change(self.settings)
+        self.revision += changes_losses(before, self.settings)

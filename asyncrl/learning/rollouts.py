@@ -1,5 +1,7 @@
 """Recording the acting loop's steps as trajectories."""
 
+from itertools import compress
+
 import numpy as np
 
 from asyncrl.config.settings import Settings
@@ -17,6 +19,11 @@ class RolloutRecorder:
         self._buffers = {
             name: _Buffer(name, loop, settings, records_policy) for name in loop.policies
         }
+
+    @property
+    def continues(self) -> bool:
+        """Whether each row of the latest trajectories goes on from where the earlier ones ended."""
+        return not any(buffer.dropped[0].any() for buffer in self._buffers.values())
 
     def unroll(self) -> tuple[dict[str, Trajectory], list[Episode]]:
         """Each policy's trajectory, which the next call overwrites, and the episodes that ended."""
@@ -50,12 +57,15 @@ class _Buffer:
         self._rewards = np.zeros(rows)
         self._terminated, self._truncated, self._valid = np.zeros((3, *rows), bool)
         self._life_lost, self._restarts = np.zeros((2, *rows), bool)
+        self.dropped, self._cut_short = np.zeros((2, *rows), bool)
+        """Where a fault has ended an episode, and the last sound step before that."""
         self._infos: list[Infos | None] = [None] * rows[0]
 
     def before_step(self, t: int, observations: Named) -> None:
         if t == 0:
             self._start_state = self._policy.state
-            self._bootstraps: list[Named] = []
+            self._bootstraps: dict[int, Named] = {}
+            self.dropped[:] = self._cut_short[:] = False
         for name, values in observations.items():
             self._observations[name][t] = values
 
@@ -74,18 +84,36 @@ class _Buffer:
             if name not in self._outputs:
                 self._outputs[name] = np.stack([values] * len(self._rewards))
             self._outputs[name][t] = values
+        if step.dropped is not None:
+            self._drop(t, step.dropped)
         is_last = t == len(self._rewards) - 1
         if is_last or np.count_nonzero(step.truncated):
             finals, rows = step.final_observations, step.truncated & ~self._life_lost[t]
             if is_last:
-                self._bootstraps.append(select_rows(rows, finals, step.observations))
+                self._bootstraps[t] = select_rows(rows, finals, step.observations)
             else:
-                self._bootstraps.append({name: x[rows] for name, x in finals.items()})
+                self._bootstraps[t] = {name: x[rows] for name, x in finals.items()}
+
+    def _drop(self, t: int, rows: np.ndarray) -> None:
+        """The step before a fault counts as truncated, so no return reaches past it."""
+        self.dropped[t] = rows
+        if t > 0:
+            truncated = self._truncated[t - 1]
+            self._cut_short[t - 1] = (
+                rows & self._valid[t - 1] & ~truncated & ~self._terminated[t - 1]
+            )
+            finals = {name: x[t].copy() for name, x in self._observations.items()}
+            for name, earlier in self._bootstraps.get(t - 1, {}).items():
+                finals[name][truncated] = earlier
+            kept = truncated | self._cut_short[t - 1]
+            self._bootstraps[t - 1] = {name: x[kept] for name, x in finals.items()}
 
     def episodes(self) -> list[Episode]:
         """The episodes that ended in this rollout, with their raw scores."""
         ended, noise = self._terminated | self._truncated, self._policy.noise
-        episodes = self._tracker.record(self._rewards, self._valid, ended, self._infos)
+        over = ended | self.dropped
+        episodes = self._tracker.record(self._rewards, self._valid, over, self._infos)
+        episodes = list(compress(episodes, ended[over]))
         if isinstance(noise, Pink):
             noise.note_rewards(self._actions[self._valid], self._rewards[self._valid])
         if isinstance(noise, Held | Pink):
@@ -97,14 +125,15 @@ class _Buffer:
         """As the learner sees it: with shaped rewards, and an ending at each lost life."""
         settings = self._env_settings
         rewards = self._rewards.clip(-1, 1) if settings.clip_rewards else self._rewards
+        bootstraps = [self._bootstraps[t] for t in sorted(self._bootstraps)]
         return Trajectory(
             self._observations,
             self._actions,
             (rewards * settings.reward_scale).astype(np.float32),
             self._terminated | self._life_lost,
-            self._truncated & ~self._life_lost,
+            (self._truncated | self._cut_short) & ~self._life_lost,
             self._valid,
-            {k: np.concatenate([x[k] for x in self._bootstraps]) for k in self._observations},
+            {k: np.concatenate([x[k] for x in bootstraps]) for k in self._observations},
             self._start_state,
             self._restarts,
             self._outputs,

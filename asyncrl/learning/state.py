@@ -26,6 +26,8 @@ class Status(NamedTuple):
     stop: bool
     master_age: float
     """The seconds since the master's last heartbeat, by the parameter server's clock."""
+    commands: int = 0
+    """How many commands the master has given to the tasks."""
 
 
 class Reply(NamedTuple):

@@ -2,10 +2,14 @@
 
 import sys
 import time
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
+from asyncrl.config.settings import Settings
 from asyncrl.config.units import format_duration, format_score
+from asyncrl.distributed.messages import Command
 from asyncrl.processes.main import say
+from asyncrl.runs.checkpoint import Checkpoint
 
 Topic = Literal["metrics", "episode", "checkpoint"]
 _LINE_SECONDS = 5.0
@@ -20,6 +24,8 @@ class Progress(NamedTuple):
     seconds_left: float | None
     evaluated: float | None
     """The score of the latest evaluation."""
+    awaited: str = ""
+    """What a worker has been waiting for, if it is slow to come."""
 
     def __str__(self) -> str:
         left = "-" if self.seconds_left is None else format_duration(self.seconds_left)
@@ -28,6 +34,7 @@ class Progress(NamedTuple):
             f"step {self.steps:,}  {self.steps_per_second:,.0f} steps/s  "
             f"score {format_score(self.score)}{evaluated}  "
             f"{self.workers} worker{'' if self.workers == 1 else 's'}  {left} left"
+            + (f"  waiting for {self.awaited}" if self.awaited else "")
         )
 
 
@@ -45,7 +52,8 @@ class Display:
 
     def show(self, progress: Progress) -> None:
         """The master calls this several times a second."""
-        if progress.steps_per_second and time.monotonic() - self._shown_at >= _LINE_SECONDS:
+        is_news = progress.steps_per_second or progress.awaited
+        if is_news and time.monotonic() - self._shown_at >= _LINE_SECONDS:
             self._shown_at = time.monotonic()
             say(f"{format_duration(progress.seconds)}  {progress}")
 
@@ -55,8 +63,12 @@ class Listener:
 
     topics: frozenset[Topic] = frozenset()
 
+    def begin(self, settings: Settings) -> None:
+        """It is called before any `tell`."""
+
     def tell(self, topic: Topic, items: list[dict[str, Any]]) -> None:
         pass
 
-    def wants_stop(self) -> bool:
-        return False
+    def take_commands(self, checkpoint: Callable[[], Checkpoint]) -> list[Command]:
+        """Those since the last call. `checkpoint` gives the run as it is, even after its end."""
+        return []

@@ -2,36 +2,44 @@
 
 import time
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from statistics import fmean
+from typing import Protocol
 
 import numpy as np
 
 from asyncrl import timeouts
 from asyncrl.config.settings import Settings
-from asyncrl.errors import InputError
 from asyncrl.evaluation import rendering
-from asyncrl.evaluation.episodes import Evaluation, evaluate_checkpoint
-from asyncrl.evaluation.options import Options
+from asyncrl.evaluation.episodes import Evaluation
+from asyncrl.evaluation.options import during_training
 from asyncrl.master.checkpoints import Checkpoints
-from asyncrl.processes.heartbeat import BUILDING, STEPPING, Heartbeat
 from asyncrl.processes.signals import StopSignals
-from asyncrl.processes.supervisor import Event, Job, Supervisor
+from asyncrl.processes.supervisor import Event, Job
 from asyncrl.runs import directory
 from asyncrl.runs.checkpoint import Checkpoint
 from asyncrl.runs.metrics import EVALUATION, Row
+from asyncrl.tasks.evaluator import EvaluationJob
 
 _SEED_STREAM = 3
 """It differs from those of `task_rng`."""
 
 
+class Runner(Protocol):
+    """What the evaluator needs of a `Supervisor`."""
+
+    @property
+    def is_gone(self) -> bool: ...
+
+    def submit(self, job: Job) -> None: ...
+
+    def poll(self) -> list[Event]: ...
+
+
 class Evaluator:
     """Every evaluation has the same episodes, so that no checkpoint wins by an easier draw."""
 
-    def __init__(
-        self, supervisor: Supervisor, settings: Settings, checkpoints: Checkpoints
-    ) -> None:
+    def __init__(self, supervisor: Runner, settings: Settings, checkpoints: Checkpoints) -> None:
         self.score: float | None = None
         """The latest score."""
         self._supervisor, self._checkpoints = supervisor, checkpoints
@@ -43,8 +51,7 @@ class Evaluator:
         self._settings = own = settings.evaluation
         derived = np.random.SeedSequence(settings.seed_of_envs, spawn_key=(_SEED_STREAM,))
         seed = int(derived.generate_state(1)[0]) if own.seed is None else own.seed
-        given = own.model_dump(include={"episodes", "max_episode_steps", "policy", "epsilon"})
-        self._options = Options(**given, seed=seed, trust=True)
+        self._options = during_training(settings, seed)
         self._renders, self._records = own.render, own.video
         if own.render and self._run is not None and rendering.is_plainly_headless():
             self._record_instead(self._run / directory.VIDEOS)
@@ -80,7 +87,7 @@ class Evaluator:
             time.sleep(timeouts.POLL)
 
     def _begin(self, checkpoint: Checkpoint) -> None:
-        jobs = {"score": partial(_evaluate, checkpoint, self._options, None)}
+        jobs = {"score": EvaluationJob(checkpoint, self._options, None)}
         if (self._renders or self._records) and "show" not in self._running:
             name = f"{directory.numbered(checkpoint.history.steps)}.mp4"
             video = self._run and self._run / directory.VIDEOS / name
@@ -89,9 +96,7 @@ class Evaluator:
                 "render": self._renders,
                 "video": video if self._records else None,
             }
-            jobs["show"] = partial(
-                _evaluate, checkpoint, self._options.model_copy(update=shown), video
-            )
+            jobs["show"] = EvaluationJob(checkpoint, self._options.model_copy(update=shown), video)
         for name, run in jobs.items():
             self._running[name] = checkpoint
             self._supervisor.submit(Job(name, f"asyncrl-{name}", run, restarts=False))
@@ -142,22 +147,5 @@ class Evaluator:
 
     def _warn(self, text: str, event: Event) -> None:
         detail = event.detail or event.text.partition(": ")[2]
-        self._display.warn(event._replace(text=text, detail=detail).describe(self._tracebacks))
-
-
-def _evaluate(
-    checkpoint: Checkpoint, options: Options, video: Path | None, heartbeat: Heartbeat
-) -> Evaluation:
-    """What should be rendered is recorded in `video` if there is no display."""
-    settings = checkpoint.settings
-
-    def between_episodes(line: str = "") -> None:
-        heartbeat.enter(BUILDING, settings.stall_timeout)
-
-    between_episodes()
-    if options.render and not rendering.has_display():
-        if video is None:
-            raise InputError("there is no display, and --no-save allows no video.")
-        options = options.model_copy(update={"render": False, "video": video})
-    on_step = partial(heartbeat.enter, STEPPING, settings.hang_timeout)
-    return evaluate_checkpoint(Path(), checkpoint, options, between_episodes, on_step)
+        described = event._replace(text=text, detail=detail).describe(self._tracebacks)
+        self._display.warn(described + self._checkpoints.writer.keep_stacks(event))

@@ -7,7 +7,8 @@ from asyncrl.config.settings import Settings
 from asyncrl.distributed.cluster import LEARNER, PS, Cluster
 from asyncrl.distributed.messages import Notice, Report
 from asyncrl.errors import RunError
-from asyncrl.master.display import Display
+from asyncrl.master.activity import Activity
+from asyncrl.master.writer import RunWriter
 from asyncrl.processes.deadlines import Stopwatch, Waiting
 from asyncrl.processes.supervisor import Supervisor
 
@@ -20,17 +21,18 @@ class Liveness:
         cluster: Cluster,
         supervisors: list[Supervisor],
         settings: Settings,
-        display: Display,
+        writer: RunWriter,
         spans_machines: bool,
     ) -> None:
         """`supervisors` are those of the master's own command."""
         self.lost: set[str] = set()
         self._cluster, self._supervisors = cluster, supervisors
-        self._settings, self._display = settings, display
+        self._settings, self._display = settings, writer.display
+        self._writer = writer
         self._spans_machines = spans_machines
         self._supervised = {job for supervisor in supervisors for job in supervisor.jobs}
         self._longest_silence = max(
-            settings.hang_timeout + timeouts.LIVENESS_MARGIN, _SHORTEST_SILENCE
+            (settings.hang_timeout or timeouts.HANG) + timeouts.LIVENESS_MARGIN, _SHORTEST_SILENCE
         )
         self._failure: str | None = None
         self._watch, self._idle = Stopwatch(), Stopwatch()
@@ -39,6 +41,7 @@ class Liveness:
         self._resetting: set[str] = set()
         self._given_up: set[str] = set()
         self._tracebacks: set[str] = set()
+        self.activity = Activity(writer.display, self._tracebacks)
         self.restart()
 
     def restart(self) -> None:
@@ -63,11 +66,11 @@ class Liveness:
     def update(self, reports: Sequence[Report] = (), notices: Sequence[Notice] = ()) -> None:
         """A report makes a task alive, and any message keeps it alive."""
         down, now = self._poll_supervisors(), self._watch.read()
-        for task, kind, text in notices:
+        for task, kind, text, _ in notices:
             self._heard_at |= {task: now} if task in self._heard_at else {}
             if kind in ("resetting", "reset"):
                 (self._resetting.add if kind == "resetting" else self._resetting.discard)(task)
-            elif kind != "alive" and task not in self._supervised:
+            elif kind not in ("alive", "dropped") and task not in self._supervised:
                 down.add(task)
                 if kind == "refused":
                     self._display.warn(text)
@@ -78,6 +81,7 @@ class Liveness:
             self._heard_at[report.task] = now
             (self._paused.add if report.paused else self._paused.discard)(report.task)
         self._resetting -= down
+        self.activity.update(reports, notices, down)
         for task, heard_at in list(self._heard_at.items()):
             if task in down or now - heard_at > self._longest_silence:
                 del self._heard_at[task]
@@ -95,8 +99,9 @@ class Liveness:
     def check_progress(self, work: int) -> None:
         """End a run whose `work` does not grow. Tasks on other machines may still be coming."""
         settings, missing = self._settings, self._spans_machines and self._missing()
-        if missing or work != self._work:
-            self._work = work
+        work += self.activity.steps
+        if missing or work > self._work:
+            self._work = max(work, self._work)
             self._idle.reset()
         if missing:
             quiet = timeouts.QUIET_START if self._supervised else timeouts.REMOTE_HEARTBEAT
@@ -105,9 +110,11 @@ class Liveness:
             return
         self._waiting = None
         if self._idle.read() > settings.stall_timeout:
+            dumps = [x for supervisor in self._supervisors for x in supervisor.stacks()]
             raise RunError(
-                f"no worker has finished a rollout for {settings.stall_timeout:g} s. "
+                f"no worker has got any further for {settings.stall_timeout:g} s. "
                 "If the environment is slow rather than stuck, raise stall_timeout."
+                + "".join(map(self._writer.keep_stacks, dumps))
             )
 
     def wait_for_servers(self) -> Waiting:
@@ -132,17 +139,19 @@ class Liveness:
         """Show what has happened. Returns the tasks that have gone down."""
         events = [event for supervisor in self._supervisors for event in supervisor.poll()]
         for event in (x for x in events if x.kind != "done"):
-            text, is_lost = event.describe(self._tracebacks), event.kind != "restarting"
+            stacks, is_lost = self._writer.keep_stacks(event), event.kind != "restarting"
+            # An error holds its whole cause, because a script may catch it and see no warning.
+            text, cause = (event.describe(shown) + stacks for shown in (self._tracebacks, set()))
             if event.kind == "output":
                 self._display.note(text)
             elif is_lost and (event.kind == "fatal" or not set(event.jobs) <= self._worker_names):
-                self._failure = self._failure or text
+                self._failure = self._failure or cause
             else:
                 self._display.warn(text)
                 (self._given_up.update if is_lost else self._given_up.difference_update)(event.jobs)
                 # In a user's cluster, another command may still start a worker.
                 if self._cluster.is_managed and self._given_up == self._worker_names:
-                    self._failure = self._failure or "no worker is left."
+                    self._failure = self._failure or f"no worker is left. {cause}"
         return {job for event in events for job in event.jobs}
 
     @property

@@ -4,9 +4,9 @@ import time
 from contextlib import suppress
 
 from asyncrl import timeouts
+from asyncrl.config.live import changed
 from asyncrl.distributed.messages import Report
 from asyncrl.distributed.rpc import Unreachable
-from asyncrl.errors import RunError
 from asyncrl.learning.budget import Budget
 from asyncrl.learning.state import SharedState
 from asyncrl.master.checkpoints import BestTracker, Checkpoints
@@ -30,6 +30,16 @@ _CALLBACK = "callback"
 _BUDGETS = ("steps", "max_time", "max_episodes")
 
 
+class Pace:
+    """How the master passes the time while the tasks work."""
+
+    longest_tick = 30.0
+    """A longer gap between two of its turns means that the run was suspended."""
+
+    def wait(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+
 class Master:
     def __init__(
         self,
@@ -39,7 +49,9 @@ class Master:
         checkpoints: Checkpoints,
         evaluator: Evaluator | None,
         signals: StopSignals,
+        pace: Pace | None = None,
     ) -> None:
+        self._pace, self._is_watching = pace or Pace(), False
         self._plan, self._settings, self._budget = plan, plan.settings, Budget(plan.settings)
         self._servers, self._liveness, self._signals = servers, liveness, signals
         self._checkpoints, self._evaluator = checkpoints, evaluator
@@ -126,20 +138,25 @@ class Master:
         self._steps: int = history.steps
         self._scores = Scores(history, self._liveness.lost)
         self._learning = LearningMetrics(self._liveness.lost)
-        self._clock: TrainingClock = TrainingClock(history.seconds, history.steps)
+        self._clock: TrainingClock = TrainingClock(
+            history.seconds, history.steps, self._pace.longest_tick
+        )
         self._best = BestTracker(self._settings.best_episodes, self._checkpoint)
 
     # While the servers hold the run.
 
     def _watch_and_finish(self) -> str:
         try:
+            self._is_watching = True
             stopped_by = self._watch()
-        except (SaveFailed, Superseded):
+        except (SaveFailed, Superseded, Unreachable):
             raise
-        except RunError:
+        except BaseException:
             with suppress(Unreachable):
                 self._finish()
             raise
+        finally:
+            self._is_watching = False
         self._finish()
         if self._signals.received is None:
             self._liveness.raise_if_failed()
@@ -148,12 +165,12 @@ class Master:
     def _watch(self) -> str:
         saved_at = logged_at = compared_at = self._clock.seconds
         while True:
-            time.sleep(timeouts.MASTER_TICK)
+            self._pace.wait(timeouts.MASTER_TICK)
             self._exchange(stop=False)
             if reason := self._reason_to_stop():
                 return reason
             self._liveness.check_progress(self._status.steps + self._status.updates)
-            if self._clock.running:
+            if self._clock.running or self._liveness.activity.awaited:
                 self._show()
             now = self._clock.seconds
             if now - compared_at >= _BEST_SECONDS:
@@ -177,7 +194,7 @@ class Master:
         self._clock.tick(self._liveness.is_training)
         self._status = self._servers.heartbeat(self._clock.seconds, stop)
         self._steps = self._status.steps
-        self._clock.record(self._steps)
+        self._clock.record(self._steps + self._liveness.activity.steps * self._clock.running)
 
     def _add_reports(self, reports: list[Report]) -> None:
         self._scores.add(reports)
@@ -195,24 +212,37 @@ class Master:
         if self._signals.name:
             return self._signals.name
         self._liveness.raise_if_failed()
-        if self._listener.wants_stop():
+        if self._follow_callbacks():
             return _CALLBACK
         scores, status, score = self._scores.leading, self._status, self._evaluated
         if self._evaluator is None and len(scores) == WINDOW:
             score = mean(scores)
         return self._budget.limit_reached(status.steps, status.episodes, status.seconds, score)
 
+    def _follow_callbacks(self) -> bool:
+        """Returns whether one has asked to stop."""
+        commands = self._listener.take_commands(self._checkpoint_if_possible)
+        if any(command.kind == "stop" for command in commands):
+            return True
+        for layer in (command.content for command in commands if command.kind == "set"):
+            self._settings = self._budget.settings = changed(self._settings, layer)
+            self._checkpoints.policies.change(self._settings)
+        if commands:
+            self._servers.pass_on(commands)
+            self._status = self._servers.heartbeat(self._clock.seconds, stop=False)
+        return False
+
     def _finish(self) -> None:
         deadline = time.monotonic() + timeouts.WIND_DOWN
         self._exchange(stop=True)
         while not self._liveness.all_paused and time.monotonic() < deadline:
-            time.sleep(0.02)
+            self._pace.wait(0.02)
             self._exchange(stop=True)
         self._checkpoints.save_latest(self._servers.snapshot(), self._scores.history(), True)
         self._save_if_best()
         self._checkpoints.fill_in_best()
         self._log({})
-        self._show()
+        self._show(is_over=True)
 
     @property
     def _evaluated(self) -> float | None:
@@ -220,6 +250,12 @@ class Master:
 
     def _checkpoint(self) -> Checkpoint:
         return self._checkpoints.make(self._servers.snapshot(), self._scores.history())
+
+    def _checkpoint_if_possible(self) -> Checkpoint:
+        with suppress(Unreachable):
+            if self._is_watching:
+                return self._checkpoint()
+        return self._checkpoints.latest
 
     def _save_if_best(self) -> None:
         if self._evaluator is None:
@@ -231,6 +267,7 @@ class Master:
         """Returns the run's progress."""
         status, algorithm = self._status, self._checkpoints.policies.first
         progress = self._budget.progress(status.steps, status.seconds)
+        dropped = self._liveness.activity.dropped
         self._row: Row = {
             "step": status.steps,
             "time": round(status.seconds, 3),
@@ -240,6 +277,7 @@ class Master:
             "workers": self._liveness.workers,
             "learning_rate": algorithm.learning_rate(algorithm.value_group, progress),
             "epsilon": algorithm.behaviour(progress, 0).epsilon,
+            **({"dropped_episodes": dropped} if dropped else {}),
             **self._scores.row(),
             **self._learning.take_row(),
         }
@@ -247,12 +285,15 @@ class Master:
         self._diagnosis.add(self._row, self._scores.leading)
         return progress
 
-    def _show(self) -> None:
-        steps, seconds, speed = (
-            self._status.steps,
+    def _show(self, is_over: bool = False) -> None:
+        """The steps of a rollout that the run's end cuts short do not count."""
+        activity, speed = self._liveness.activity, self._clock.steps_per_second
+        steps, seconds = (
+            self._status.steps + (0 if is_over else activity.steps),
             self._status.seconds,
-            self._clock.steps_per_second,
         )
         score, left = mean(self._scores.recent), self._budget.seconds_left(steps, seconds, speed)
-        workers = self._liveness.workers
-        self._display.show(Progress(steps, seconds, speed, score, workers, left, self._evaluated))
+        progress = Progress(
+            steps, seconds, speed, score, self._liveness.workers, left, self._evaluated
+        )
+        self._display.show(progress._replace(awaited="" if is_over else activity.awaited))

@@ -15,7 +15,6 @@ from asyncrl.runs.metrics import Row
 
 WINDOW = 100
 """The number of recent episodes that a mean score covers."""
-_LONGEST_TICK = 30.0
 _LONGEST_WARM_UP = 5.0
 """A first rollout builds its graphs, which is start-up. One that takes longer counts in full."""
 _SPEED_SECONDS = 10.0
@@ -143,8 +142,8 @@ def mean(values: Collection[float]) -> float | None:
 class TrainingClock:
     """Adds to the time of a run's earlier stretches, leaving out this one's start-up."""
 
-    def __init__(self, seconds: float, steps: int) -> None:
-        self.seconds = seconds
+    def __init__(self, seconds: float, steps: int, longest_tick: float = 30.0) -> None:
+        self.seconds, self._longest_tick = seconds, longest_tick
         self.running = False
         self._warm_up = 0.0
         self._ticked_at: float | None = None
@@ -156,7 +155,7 @@ class TrainingClock:
         self._ticked_at = now if any_worker else None
         if not any_worker:
             self.running = False
-        elif before is not None and now - before < _LONGEST_TICK:  # Or the run was suspended.
+        elif before is not None and now - before < self._longest_tick:  # Or the run was suspended.
             if self.running:
                 self.seconds += now - before
                 return
@@ -178,4 +177,4 @@ class TrainingClock:
     def steps_per_second(self) -> float:
         """Over the last ten seconds."""
         (then, earlier), (now, later) = self._samples[0], self._samples[-1]
-        return (later - earlier) / (now - then) if now > then else 0.0
+        return max(0, later - earlier) / (now - then) if now > then else 0.0

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 from asyncrl import timeouts
 from asyncrl.distributed.cluster import PS, Cluster, Task
-from asyncrl.distributed.messages import Assignment, Lease, Notice, Report
+from asyncrl.distributed.messages import Assignment, Command, Lease, Notice, Report
 from asyncrl.distributed.ps_client import ParameterStore, open_store
 from asyncrl.distributed.ps_ops import StoreSpec
 from asyncrl.distributed.rendezvous import Rendezvous
@@ -48,23 +48,24 @@ class Leases:
         generations, errors = [], []
         for server in self.servers:
             try:
-                generations.append(_watched(partial(self._renew, server, step), [server]))
+                generations.append(watched(partial(self._renew, server, step), [server]))
             except Unreachable as error:
                 errors.append(error)
         if errors:
             raise errors[0]
         return generations
 
-    def begin_generation(self, assignment: Assignment, step: int) -> str:
+    def begin_generation(self, assignment: Assignment, commands: list[Command], step: int) -> str:
         generation, first = uuid.uuid4().hex, self.servers[0]
-        _watched(partial(first.set_assignment, assignment), [first])
+        watched(partial(first.set_assignment, assignment), [first])
+        watched(partial(first.set_commands, commands), [first])
         for server in reversed(self.servers):  # The workers read the first server's lease.
-            _watched(partial(self._write, server, step, generation), [server])
+            watched(partial(self._write, server, step, generation), [server])
         return generation
 
     def take_notices(self) -> list[Notice]:
-        notices = _watched(self.servers[0].take_notices, self.servers[:1])
-        for task, kind, _ in notices:
+        notices = watched(self.servers[0].take_notices, self.servers[:1])
+        for task, kind, *_ in notices:
             (self._left.add if kind == "left" else self._left.discard)(task)
         return notices
 
@@ -76,7 +77,7 @@ class Leases:
             while servers:
                 for server in list(servers):
                     with suppress(Unreachable):
-                        _watched(partial(self._end, server, error, own_tasks), [server])
+                        watched(partial(self._end, server, error, own_tasks), [server])
                         servers.remove(server)
                 if servers:
                     waiting.pause("", "", seconds)
@@ -121,6 +122,7 @@ class ParameterServers:
         self._leases, self._spec, self._assignment = leases, spec, assignment
         self._store: ParameterStore | None = None
         self._renewed_at = 0.0
+        self._commands: list[Command] = []
 
     def take_over(self, step: int, keep: Callable[[SharedState, list[Report]], None]) -> None:
         """Free earlier generations. If one is whole, first give its state and reports to `keep`."""
@@ -132,7 +134,7 @@ class ParameterServers:
             self._ask(ParameterStore.discard)
 
     def restore(self, state: SharedState) -> Status:
-        self._open(self._leases.begin_generation(self._assignment, state.steps))
+        self._open(self._leases.begin_generation(self._assignment, self._commands, state.steps))
         return self._ask(ParameterStore.restore, state)
 
     def take_messages(self, step: int) -> tuple[list[Report], list[Notice]]:
@@ -144,8 +146,14 @@ class ParameterServers:
             self._renewed_at = time.monotonic()
         return self._ask(ParameterStore.take_reports), self._leases.take_notices()
 
+    def pass_on(self, commands: list[Command]) -> None:
+        """Every task follows these, and so does any that starts later."""
+        self._commands += commands
+        first = self._leases.servers[0]
+        watched(partial(first.set_commands, commands, append=True), [first])
+
     def heartbeat(self, seconds: float, stop: bool) -> Status:
-        return self._ask(ParameterStore.heartbeat, seconds, stop)
+        return self._ask(ParameterStore.heartbeat, seconds, stop, len(self._commands))
 
     def snapshot(self) -> SharedState:
         return self._ask(ParameterStore.snapshot)
@@ -169,10 +177,10 @@ class ParameterServers:
 
     def _ask(self, method: Callable[..., Result], *arguments: Any) -> Result:
         call = partial(method, self._store, *arguments)
-        return _watched(call, self._leases.servers, self._spec.call_seconds)
+        return watched(call, self._leases.servers, self._spec.call_seconds)
 
 
-def _watched(
+def watched(
     call: Callable[[], Result], needed: list[Rendezvous], seconds: float = timeouts.RPC
 ) -> Result:
     """Make a call under a watchdog, since TensorFlow's timeouts miss some waits."""

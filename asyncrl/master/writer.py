@@ -1,11 +1,14 @@
 """The master's writing of the run directory."""
 
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 
 from asyncrl.errors import RunError
 from asyncrl.master.display import Display, Listener
+from asyncrl.processes.supervisor import Event
 from asyncrl.runs import directory
+from asyncrl.runs.atomic import write_atomically
 from asyncrl.runs.checkpoint import Checkpoint, write_checkpoint
 from asyncrl.runs.events import EventFile
 from asyncrl.runs.metrics import Row, append_row, finite, rewind_metrics
@@ -40,6 +43,21 @@ class RunWriter:
         self._write(directory.METRICS, lambda path: append_row(path, row))
         self._write(f"{directory.EVENTS}*", lambda path: self._events.write(path.parent, row))
         self.listener.tell("metrics", [row])
+
+    def keep_stacks(self, event: Event) -> str:
+        """Store the stacks of a job that hangs. Returns a line that says where, or the stacks."""
+        if not event.stacks:
+            return ""
+        stamp = datetime.now().strftime("%Y%m%d-%H%M%S")
+        name = f"{directory.HANGS}/{stamp}-{event.jobs[0].replace(':', '-')}.txt"
+
+        def write(path: Path) -> None:
+            path.parent.mkdir(exist_ok=True)
+            write_atomically(path, event.stacks.encode())
+
+        if self.run is None or self._write(name, write):
+            return f"\nThe stacks of {event.jobs[0]}:\n{event.stacks.rstrip()}"
+        return f"\nThe stacks of {event.jobs[0]} are in {self.run / name}"
 
     def rewind(self, step: int) -> int:
         """Set aside the metrics past a restored step. Returns the furthest step in them."""

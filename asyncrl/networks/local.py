@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from asyncrl.backend.calls import Call, Traced, bind
 from asyncrl.backend.devices import CPU, ComputeDevice
 from asyncrl.backend.framework import Model, Tensor, keras, tf
+from asyncrl.backend.process import hide_gpus
 from asyncrl.backend.resources import placeholder
 from asyncrl.envs.policies import unqualified
 from asyncrl.networks.custom import weight_shapes
@@ -63,6 +64,7 @@ class LocalNetworks:
         seed: int | None = None,
     ) -> None:
         """The `seed` is for the random operations of traced functions."""
+        hide_gpus()
         self.device = device.device
         self.session = tf.compat.v1.Session(graph=tf.Graph(), config=device.config())
         self.session.graph.seed = seed
@@ -89,9 +91,14 @@ class LocalNetworks:
         )
         return online, targets
 
-    def trace(self, function: Callable[..., dict[str, Tensor]]) -> Traced:
+    def trace(self, function: Callable[..., dict[str, Tensor]]) -> Callable[..., Named]:
         """Make a TensorFlow function that uses these networks callable with arrays."""
         return Traced(self.session, function, self.device)
+
+    def differentiate(self, function: Callable[[], Any], variables: list[Tensor]) -> Any:
+        """`function` gives terms and a result. Returns their sum's gradients, and the result."""
+        terms, result = function()
+        return tf.gradients(terms, variables, unconnected_gradients="zero"), result
 
     def initial_weights(self, group: str) -> np.ndarray:
         """Fresh weights from the layers' initializers, or whatever a builder loaded over those."""
@@ -130,30 +137,33 @@ class LocalNetworks:
         with self.session.graph.as_default(), tf.device(self.device):
             yield
 
-    def _bind_loader(self, group: str, target: bool) -> Call:
+    def _bind(self, effects: Callable[..., Any], *inputs: tuple[Any, ...]) -> Call:
+        """Each of the `inputs` is a dtype, and perhaps a shape."""
         with self._scope():
-            flat = placeholder(tf.float32, [self.layouts[group].size])
-            return bind(self.session, [flat], [], self.assignments(group, flat, target))
+            fed = [placeholder(*x) for x in inputs]
+            return bind(self.session, fed, [], tf.nest.flatten(effects(*fed)))
+
+    def _bind_loader(self, group: str, target: bool) -> Call:
+        load = partial(self.assignments, group, target=target)
+        return self._bind(load, (tf.float32, [self.layouts[group].size]))
 
     def _bind_normalizers(self) -> dict[str, tuple[tuple[int, ...], Call]]:
         layers = defaultdict(list)
         for group, model in (*self.online.items(), *self.targets.items()):
             for layer in (x for x in model.layers if hasattr(x, "normalizer_name")):
                 layers[f"{unqualified(group)[0]}/{layer.normalizer_name}"].append(layer)
-        calls = {}
-        with self._scope():
-            for name, copies in layers.items():
-                inputs = [placeholder(tf.float64) for _ in range(2)]
-                effects = [effect for layer in copies for effect in layer.assignments(*inputs)]
-                calls[name] = (tuple(copies[0].mean.shape), bind(self.session, inputs, [], effects))
-        return calls
+
+        def assigner(copies: list[Any]) -> Call:
+            inputs = [(tf.float64,)] * 2
+            return self._bind(lambda *x: [layer.assignments(*x) for layer in copies], *inputs)
+
+        return {name: (tuple(x[0].mean.shape), assigner(x)) for name, x in layers.items()}
 
     def _bind_redraw(self) -> Call | None:
         models = [*self.online.values(), *self.targets.values()]
         noisy = [layer for m in models for layer in m.layers if hasattr(layer, "redraw")]
-        if not noisy:
-            return None
-        with self._scope():
-            seed, scale = (placeholder(dtype, []) for dtype in (tf.int64, tf.float32))
-            draws = [layer.redraw(tf.stack([seed, i]), scale) for i, layer in enumerate(noisy)]
-        return bind(self.session, [seed, scale], [], tf.nest.flatten(draws))
+
+        def redraw(seed: Tensor, scale: Tensor) -> list[Any]:
+            return [layer.redraw(tf.stack([seed, i]), scale) for i, layer in enumerate(noisy)]
+
+        return self._bind(redraw, (tf.int64, []), (tf.float32, [])) if noisy else None

@@ -3,6 +3,7 @@
 They are forked, so that they share the pages of a TensorFlow that is imported but not yet used.
 """
 
+import faulthandler
 import fcntl
 import gc
 import multiprocessing
@@ -20,6 +21,7 @@ from asyncrl import timeouts
 from asyncrl.config.secrets import redact
 from asyncrl.errors import InputError, RunError, user_traceback
 
+_DUMP_STACKS = signal.SIGRTMIN + 3
 _children: set["Child"] = set()
 """A new child closes its copies of their pipes. Otherwise their lifelines would never break."""
 
@@ -45,11 +47,12 @@ class Child:
         context = multiprocessing.get_context("fork")
         self._results, sender = context.Pipe(duplex=False)
         lifeline, self._lifeline = context.Pipe(duplex=False)
-        self._process = context.Process(target=self._run, args=(function, sender, lifeline))
+        self._stacks, stacks = context.Pipe(duplex=False)
+        self._process = context.Process(target=self._run, args=(function, sender, lifeline, stacks))
         self._process.start()
         _children.add(self)
-        sender.close()
-        lifeline.close()
+        for theirs in (sender, lifeline, stacks):
+            theirs.close()
         with suppress(OSError):
             os.setpgid(self.pid, self.pid)
 
@@ -70,6 +73,17 @@ class Child:
                 self._outcome = Exit(crash=_describe(status))
         return self._outcome
 
+    def stacks(self) -> str:
+        """Where each of its threads is. This works even while one of them holds the GIL."""
+        dump = b""
+        with suppress(OSError):
+            os.kill(self.pid, _DUMP_STACKS)
+            while wait([self._stacks], 0.1 if dump else 1.0):
+                dump += (more := os.read(self._stacks.fileno(), 1 << 16))
+                if not more:
+                    break
+        return redact(dump.decode(errors="replace")) or "The process did not answer.\n"
+
     def send_signal(self, number: int) -> None:
         """Signal the child and whatever it has started."""
         if self in _children:
@@ -86,9 +100,17 @@ class Child:
     def _close_pipes(self) -> None:
         self._results.close()
         self._lifeline.close()
+        self._stacks.close()
 
-    def _run(self, function: Callable[[], Any], sender: Connection, lifeline: Connection) -> None:
+    def _run(
+        self,
+        function: Callable[[], Any],
+        sender: Connection,
+        lifeline: Connection,
+        stacks: Connection,
+    ) -> None:
         try:
+            faulthandler.register(_DUMP_STACKS, stacks.fileno())
             os.setpgid(0, 0)
             gc.freeze()  # A finalizer of the parent's garbage might wait for the parent's threads.
             for child in (self, *_children):
@@ -120,13 +142,16 @@ class Child:
             os._exit(0)  # TensorFlow's servers cannot be shut down in an orderly way.
 
 
-def end_all(children: Iterable[Child]) -> None:
-    """Let the children close what they have open, briefly, then kill them."""
+def end_all(children: Iterable[Child], is_closing: Callable[[], bool] = lambda: False) -> None:
+    """Let the children close what they have open, briefly or while `is_closing`, then kill them."""
     children = list(children)
     closing = [child for child in children if child.terminable and child.poll() is None]
     for child in closing:
         child.send_signal(signal.SIGTERM)
-    _wait_until(lambda: all(child.poll() for child in closing), timeouts.GRACE)
+    deadline = time.monotonic() + timeouts.GRACE
+    while not all(child.poll() for child in closing) and time.monotonic() < deadline:
+        time.sleep(0.01)
+        deadline = time.monotonic() + timeouts.GRACE if is_closing() else deadline
     for child in children:
         child.send_signal(signal.SIGKILL)
     for child in children:

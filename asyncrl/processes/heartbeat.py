@@ -9,11 +9,13 @@ from asyncrl import timeouts
 from asyncrl.processes.deadlines import Stopwatch
 
 _BEATS, _LIMIT, _PLACE = range(3)
-_OWN_CODE, STEPPING, BUILDING, CALLING = range(4)
+_OWN_CODE, STEPPING, RESETTING, BUILDING, CLOSING, CALLING = range(6)
 _REASONS = {
     _OWN_CODE: "its process has been frozen for {:g} s",
     STEPPING: "its environment has not returned for {:g} s. If it is only slow, raise hang_timeout",
-    BUILDING: "building its environments took more than {:g} s (the stall_timeout setting)",
+    BUILDING: "building its environment took more than {:g} s (the stall_timeout setting)",
+    RESETTING: "its first reset took more than {:g} s (the stall_timeout setting)",
+    CLOSING: "closing its environment took more than {:g} s",
     CALLING: "a call to another task has not returned for {:g} s",
 }
 
@@ -25,10 +27,12 @@ class Heartbeat:
     may never return, only progress does.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, normal_seconds: float = 0.0) -> None:
+        self.normal_seconds = normal_seconds
+        """The longest that the environment is known to take. A restarted task inherits it."""
         self._shared: Any = multiprocessing.RawArray("d", [0, timeouts.FROZEN, _OWN_CODE])
         self._still = Stopwatch()
-        self._seen = 0.0
+        self._seen = self._waited = 0.0
 
     # For the task.
 
@@ -42,9 +46,13 @@ class Heartbeat:
     def beats(self) -> float:
         return self._shared[_BEATS]
 
-    def limit(self, place: int, seconds: float) -> "Limit":
-        """A reusable context for calls that must return, or beat, within `seconds`."""
-        return Limit(self._shared, place, seconds)
+    @property
+    def place(self) -> int:
+        return int(self._shared[_PLACE])
+
+    def limit(self, place: int, seconds: float | None) -> "Limit":
+        """A reusable context for calls that must return, or beat, in time. None learns how long."""
+        return Limit(self._shared, place, seconds or 0.0)
 
     def enter(self, place: int, seconds: float) -> None:
         """Start such a limit, which holds until the next one starts."""
@@ -59,20 +67,24 @@ class Heartbeat:
     # For the supervisor.
 
     @property
-    def is_building(self) -> bool:
-        return self._shared[_PLACE] == BUILDING
-
-    @property
     def still_seconds(self) -> float:
         if self.beats != self._seen:
-            self._seen = self.beats
+            self._seen, self.normal_seconds = self.beats, max(self.normal_seconds, self._waited)
             self._still.reset()
-        return self._still.read()
+        still = self._still.read()
+        self._waited = still if self.place in (STEPPING, RESETTING) else 0.0
+        return still
 
     def why_overdue(self) -> str | None:
         """Says what has not returned in time, if anything has not."""
-        limit, place = self._shared[_LIMIT], int(self._shared[_PLACE])
-        return _REASONS[place].format(limit) if self.still_seconds > limit else None
+        place, still = self.place, self.still_seconds
+        learned = max(timeouts.HANG, round(timeouts.FAR_BEYOND * self.normal_seconds))
+        if still <= (limit := self._shared[_LIMIT] or learned):
+            return None
+        if place == STEPPING:  # It may only be slow, so the next process gets more time.
+            most = timeouts.PATIENT / timeouts.FAR_BEYOND
+            self.normal_seconds = max(self.normal_seconds, min(limit, most))
+        return _REASONS[place].format(limit)
 
 
 class Limit:

@@ -2,14 +2,15 @@
 
 import os
 import signal
-import sys
 import time
 from collections.abc import Callable
 from typing import Any
 
 from asyncrl import timeouts
 from asyncrl.errors import RunError
-from asyncrl.processes.child import Child
+from asyncrl.processes.child import Child, end_all
+
+_A_MOMENT = 0.4
 
 
 class Interrupted(Exception):
@@ -39,19 +40,32 @@ class StopSignals:
         if self.received is not None:
             raise Interrupted(self.received)
 
-    def call_in_child(self, function: Callable[[], Any], what: str, seconds: float) -> Any:
-        """Call a function in a child, so that nothing it does can harm this process."""
+    def call_in_child(
+        self,
+        function: Callable[[], Any],
+        what: str,
+        seconds: float,
+        is_quiet: bool = False,
+        meanwhile: Callable[[], None] = lambda: None,
+    ) -> Any:
+        """Call a function in a child, so that nothing it does can harm this process.
+
+        If the child takes more than a moment, this process calls `meanwhile`.
+        """
 
         def call() -> Any:
-            # Standard output may be carrying the settings of a dry run.
-            os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+            if is_quiet:
+                os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+            os.dup2(2, 1)  # Standard output may be carrying the settings of a dry run.
             return function()
 
         probe = Child("asyncrl-probe", call)
         try:
+            if probe.poll(_A_MOMENT) is None:
+                meanwhile()
             return self.result_of(probe, what, seconds)
         finally:
-            probe.kill()
+            end_all([probe])
 
     def result_of(self, child: Child, what: str, seconds: float) -> Any:
         """Wait for what a child returns. `what` it is doing goes into any error."""
@@ -59,7 +73,8 @@ class StopSignals:
         while (outcome := child.poll(timeouts.POLL)) is None:
             self.raise_if_received()
             if time.monotonic() > deadline:
-                raise RunError(f"{what} took more than {seconds:g} s (the stall_timeout setting).")
+                limit = f"{seconds:g} s (the stall_timeout setting)"
+                raise RunError(f"{what} took more than {limit}.\n{child.stacks().rstrip()}")
         self.raise_if_received()
         if outcome.error is not None:
             raise outcome.error

@@ -19,7 +19,7 @@ from asyncrl.backend.process import preload_tensorflow
 from asyncrl.errors import InputError, RunError
 from asyncrl.processes.child import Child, Exit, end_all, pass_on_suspension
 from asyncrl.processes.deadlines import Stopwatch
-from asyncrl.processes.heartbeat import Heartbeat
+from asyncrl.processes.heartbeat import BUILDING, CLOSING, RESETTING, Heartbeat
 
 _MOST_EVENTS = 1000
 
@@ -39,12 +39,17 @@ class Job(NamedTuple):
 
 
 class Event(NamedTuple):
-    kind: Literal["output", "restarting", "refused", "failed", "fatal", "done"]
-    """`refused` is bad input, `failed` ends the jobs, and `fatal` ends the whole run."""
+    kind: Literal["output", "restarting", "refused", "failed", "fatal", "done", "busy"]
+    """`refused` is bad input, `failed` ends the jobs, and `fatal` ends the whole run.
+
+    `busy` only says that the jobs are still at work.
+    """
     jobs: list[str]
     text: str = ""
     detail: Any = ""
     """A traceback or one line. For a job that is `done`, it is what the job returned."""
+    stacks: str = ""
+    """Where each thread of a job that hangs is."""
 
     def describe(self, shown: set[str]) -> str:
         """A traceback is added to `shown`. If it is there already, only its last line is given."""
@@ -58,9 +63,11 @@ class Event(NamedTuple):
 class Supervisor:
     """The parent's handle on a supervisor. The parent must not have used TensorFlow yet."""
 
-    def __init__(self, jobs: list[str], serve: Callable[[Connection], None]) -> None:
+    def __init__(
+        self, jobs: list[str], serve: Callable[[Connection], None], is_here: bool = False
+    ) -> None:
         """`serve` sends events on its channel, and returns when it receives None."""
-        self.jobs = jobs
+        self.jobs, self._is_here = jobs, is_here
         self.is_gone = False
         self._sending = threading.Lock()
         self._channel, theirs = multiprocessing.Pipe()
@@ -70,16 +77,24 @@ class Supervisor:
 
     @classmethod
     def of(cls, jobs: list[Job]) -> "Supervisor":
-        return cls([job.name for job in jobs], partial(_supervise, jobs))
+        return cls([job.name for job in jobs], partial(_supervise, jobs), is_here=True)
 
-    def submit(self, job: Job | None) -> None:
-        """Add a job, or with None ask the supervisor to end. This never waits."""
+    def submit(self, job: Job | str | None) -> None:
+        """Add a job, ask for a job's stacks by its name, or with None end. This never waits."""
 
         def send() -> None:
             with self._sending, suppress(OSError):
                 self._channel.send(job)
 
         threading.Thread(target=send, daemon=True).start()
+
+    def stacks(self) -> list[Event]:
+        """Those of every job on this machine, for a run that is stuck. Other events are lost."""
+        found: list[Event] = []
+        for name in self.jobs if self._is_here else []:
+            self.submit(name)
+            found += [event for event in self.poll(timeouts.SHUTDOWN) if event.stacks]
+        return found
 
     def poll(self, timeout: float = 0) -> list[Event]:
         events: list[Event] = []
@@ -104,7 +119,9 @@ def closing_all(*supervisors: Supervisor) -> Iterator[list[Supervisor]]:
         for supervisor in opened:
             supervisor.submit(None)
         for supervisor in opened:
-            supervisor._child.poll(max(0.0, deadline - time.monotonic()))
+            while not supervisor._child.poll(0.01) and time.monotonic() < deadline:
+                if any(event.kind == "busy" for event in supervisor.poll()):
+                    deadline = time.monotonic() + timeouts.SHUTDOWN
             supervisor._child.kill()
 
 
@@ -119,9 +136,27 @@ def _supervise(jobs: list[Job], channel: Connection) -> None:
             if channel.poll(timeouts.POLL):
                 if (job := channel.recv()) is None:
                     return
-                supervised[job.name] = SupervisedJob(job)
+                if isinstance(job, str):
+                    child = supervised[job].child
+                    channel.send(Event("busy", [job], stacks=child.stacks() if child else ""))
+                else:
+                    supervised[job.name] = SupervisedJob(job)
     finally:
-        end_all(job.child for job in supervised.values() if job.child)
+        _end_jobs(list(supervised.values()), channel)
+
+
+def _end_jobs(jobs: list["SupervisedJob"], channel: Connection) -> None:
+    """Wait for as long as environments are being closed, and ask the parent to wait too."""
+    since_told = Stopwatch()
+
+    def is_closing() -> bool:
+        if since_told.read() > timeouts.LEASE_RENEWAL:
+            since_told.reset()
+            with suppress(OSError):
+                channel.send(Event("busy", []))
+        return any(job.is_closing for job in jobs)
+
+    end_all((job.child for job in jobs if job.child), is_closing)
 
 
 class SupervisedJob:
@@ -132,26 +167,33 @@ class SupervisedJob:
         self._job = job
         self._due: float | None = 0.0
         self._failures = 0
+        self.heartbeat = Heartbeat()
+
+    @property
+    def is_closing(self) -> bool:
+        is_running = self.child is not None and self.child.poll() is None
+        return is_running and self.heartbeat.place == CLOSING and not self.heartbeat.why_overdue()
 
     def check(self) -> Event | None:
         job = self._job
         if self.child is None:
             if self._due is not None and time.monotonic() >= self._due:
-                self.heartbeat, self._age = Heartbeat(), Stopwatch()
+                self.heartbeat, self._age = Heartbeat(self.heartbeat.normal_seconds), Stopwatch()
                 self.child = Child(job.title, partial(job.run, self.heartbeat), job.terminable)
             return None
-        if self.heartbeat.is_building:  # Or a slow start would make any crash look like a first.
-            self._age.reset()
+        if self.heartbeat.place in (BUILDING, RESETTING):
+            self._age.reset()  # Or a slow start would make any crash look like a first.
         if self._age.read() - self.heartbeat.still_seconds > timeouts.HEALTHY:
             self._failures = 0
-        outcome, verb = self.child.poll(), "crashed"
+        outcome, verb, stacks = self.child.poll(), "crashed", ""
         if outcome is None:
             if (reason := self.heartbeat.why_overdue()) is None:
                 return None
-            outcome, verb = Exit(crash=reason), "hung"
+            outcome, verb, stacks = Exit(crash=reason), "hung", self.child.stacks()
         self.child.kill()
         self.child = self._due = None
-        return self._judge(outcome, verb)
+        event = self._judge(outcome, verb)
+        return event and event._replace(stacks=stacks)
 
     def _judge(self, outcome: Exit, verb: str) -> Event | None:
         name, (value, error, crash) = self._job.name, outcome

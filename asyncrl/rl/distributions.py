@@ -67,6 +67,16 @@ class Categorical:
             actions[rows] = ((preferences[rows] > ILLEGAL) + draws[rows]).argmax(axis=-1)
         return actions
 
+    def probabilities(self, behaviour: Behaviour) -> np.ndarray:
+        """The chance that `sample` takes each option."""
+        preferences = self.preferences.astype(np.float64)
+        if behaviour.policy == "softmax":
+            weights = np.exp(preferences - preferences.max(axis=-1, keepdims=True))
+        else:
+            weights = np.arange(preferences.shape[-1]) == preferences.argmax(axis=-1, keepdims=True)
+        own, uniform = (x / x.sum(axis=-1, keepdims=True) for x in (weights, preferences > ILLEGAL))
+        return (1 - behaviour.epsilon) * own + behaviour.epsilon * uniform
+
     def log_probability(self, actions: Tensor) -> Tensor:
         return pick(tf.nn.log_softmax(self.preferences), actions)
 

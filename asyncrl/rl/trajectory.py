@@ -18,7 +18,7 @@ class Trajectory(NamedTuple):
     terminated: Array
     truncated: Array
     valid: Array
-    """False for a row that is no transition. Such a row only ever follows an ending."""
+    """False for a row that is no transition. Within a trajectory, it only follows an ending."""
     bootstrap_observations: Named
     """[K, ...]: the observation after each of the K `bootstrap_rows`, in row-major order."""
     start_state: Named

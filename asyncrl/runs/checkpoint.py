@@ -78,6 +78,10 @@ class Damaged(InputError):
 
 def write_checkpoint(path: Path, checkpoint: Checkpoint, like: Path | None = None) -> None:
     """A new file gets the permissions of `like`."""
+    write_atomically(path, to_bytes(checkpoint), like)
+
+
+def to_bytes(checkpoint: Checkpoint) -> bytes:
     metadata = {
         "asyncrl_version": __version__,
         "settings": checkpoint.settings.model_dump(),
@@ -97,7 +101,7 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint, like: Path | None = Non
         file.attrs["step"] = checkpoint.history.steps
         file.attrs[_CHECKSUM] = np.bytes_(_checksum(datasets))
         file.update(datasets)
-    write_atomically(path, image.getvalue(), like)
+    return image.getvalue()
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
@@ -108,6 +112,10 @@ def read_checkpoint(path: Path) -> Checkpoint:
         image = path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
+    return from_bytes(image, path)
+
+
+def from_bytes(image: bytes, path: Path) -> Checkpoint:
     try:
         with h5py.File(io.BytesIO(image), "r") as file:
             version = _version_of(file)

@@ -9,7 +9,10 @@ from asyncrl.config.secrets import concealed
 from asyncrl.config.settings import Settings
 from asyncrl.imports import IN_SCRIPT
 
-_WITHOUT_EFFECT_ON_SCORES = {"python", "reward_scale", "clip_rewards", "end_on_life_loss"}
+_WITHOUT_EFFECT_ON_SCORES = {
+    *("python", "isolate", "reward_scale", "clip_rewards", "end_on_life_loss")
+}
+_OF_THE_TASK = ("kwargs", "reset_options", "wrappers", "max_episode_steps", "sticky_actions")
 
 
 def is_same_environment(stored: Settings, now: Settings) -> bool:
@@ -29,7 +32,7 @@ def scores_are_comparable(stored: Settings, now: Settings) -> bool:
 def measure_of(settings: Settings) -> str:
     """Runs on one environment have comparable scores if this text is the same for them."""
     env = public_env(settings)
-    task = [env[key] for key in ("kwargs", "wrappers", "max_episode_steps", "sticky_actions")]
+    task = [env[key] for key in _OF_THE_TASK]
     return json.dumps([task, _evaluation_of(settings)], sort_keys=True)
 
 

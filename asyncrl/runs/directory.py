@@ -23,6 +23,7 @@ EVENTS = "events.out.tfevents."
 NUMBERED, VIDEOS = "checkpoints", "videos"
 ANY_NUMBERED = "step-" + "[0-9]" * 12
 SWEEP, SUMMARY = "sweep.json", "summary.csv"
+HANGS = "hangs"
 _FILES = (LATEST, BEST, CONFIG, METRICS, PROVENANCE, CURVE, SWEEP, SUMMARY)
 _LOCK = ".lock"
 _ID = ".run-id"

@@ -10,17 +10,23 @@ from typing import Any, TypeVar
 
 from asyncrl import timeouts
 from asyncrl.distributed.cluster import LEARNER, PS, Cluster, Task
-from asyncrl.distributed.messages import Assignment, Lease, Notice
+from asyncrl.distributed.messages import Assignment, Command, Lease, Notice
 from asyncrl.distributed.ps_client import ParameterStore, open_store
 from asyncrl.distributed.ps_ops import StoreSpec
 from asyncrl.distributed.rendezvous import Rendezvous
 from asyncrl.distributed.rpc import Unreachable
 from asyncrl.errors import InputError, RunError
-from asyncrl.learning.budget import Budget
 from asyncrl.processes.deadlines import Waiting
-from asyncrl.processes.heartbeat import CALLING, Heartbeat, Limit
+from asyncrl.processes.heartbeat import BUILDING, CALLING, RESETTING, STEPPING, Heartbeat, Limit
+from asyncrl.tasks.steering import SteeredBudget
 
 Result = TypeVar("Result")
+
+_AWAITED = {
+    BUILDING: "the environment to start",
+    RESETTING: "the environment's first reset",
+    STEPPING: "the environment's step or reset",
+}
 
 
 @dataclass(frozen=True)
@@ -59,17 +65,22 @@ class RunConnection:
         self._over: RunOver | None = None
         self._store: ParameterStore | None = None
         self._wait_timeout = context.wait_timeout or timeouts.WAIT
+        self.work: Callable[[], tuple[int, int]] = lambda: (0, 0)
+        """Gives a worker's number of rollouts, and the steps that it has taken since the last."""
 
     def find_run(self) -> tuple[Assignment, int]:
         """Wait for the master. Returns its assignment, and the run's step count."""
-        step = self._retry(self._read_lease).step
+        self._first_lease = lease = self._retry(self._read_lease)
         self._assignment = self._retry(self._servers[0].assignment)
         threading.Thread(target=self._send_heartbeats, daemon=True).start()
-        return self._assignment, step
+        return self._assignment, lease.step
 
-    def train(self, spec: StoreSpec, train: Callable[[ParameterStore, Budget], None]) -> None:
+    def commands(self, start: int) -> list[Command]:
+        return self._retry(partial(self._servers[0].commands, start))
+
+    def train(self, spec: StoreSpec, budget: SteeredBudget, train: Callable[..., None]) -> None:
         """Train whenever the run allows it, until `RunOver` or `Reassigned`."""
-        budget, quiet = Budget(self._assignment.settings), timeouts.QUIET_WAIT
+        quiet = timeouts.QUIET_WAIT
         while True:
             store = self._retry(partial(self._join, spec, budget), quiet)
             self.context.say(f"Training {budget.settings.env.name} as {self.task}.")
@@ -135,11 +146,14 @@ class RunConnection:
         self._lease = lease
         return lease
 
-    def _join(self, spec: StoreSpec, budget: Budget) -> ParameterStore:
-        cluster, generation = self._cluster, str(self._read_lease().generation)
+    def _join(self, spec: StoreSpec, budget: SteeredBudget) -> ParameterStore:
+        lease = self._read_lease()
+        cluster, generation = self._cluster, str(lease.generation)
         if self._store is None or self._store.generation != generation:
             self._drop_store()
-            if self._servers[0].assignment().settings != budget.settings:
+            # The commands of an earlier master no longer hold, and cannot be taken back.
+            is_outdated = budget.followed and lease.master_id != self._first_lease.master_id
+            if is_outdated or self._servers[0].assignment().settings != self._assignment.settings:
                 raise Reassigned
             self._store = open_store(
                 cluster, self.task, generation, spec, self.guard(spec.call_seconds)
@@ -168,11 +182,20 @@ class RunConnection:
 
     def _send_heartbeats(self) -> None:
         """However long a rollout takes, show that this task is alive, and hear of the run's end."""
-        server, beats = Rendezvous(self._cluster, PS), self.heartbeat.beats
+        server, heartbeat = Rendezvous(self._cluster, PS), self.heartbeat
+        beats, rollouts, doing, since = heartbeat.beats, 0, (0, 0.0), time.monotonic()
         while self._over is None:
             time.sleep(timeouts.REMOTE_HEARTBEAT)
+            is_beating = beats != (beats := heartbeat.beats)
+            place, now = heartbeat.place, time.monotonic()
+            if doing != (doing := (place, beats if place == STEPPING else 0.0)):
+                since = now
+            is_waiting = place in _AWAITED and now > since
+            awaited = f"{_AWAITED[place]} ({now - since:.0f} s)" if is_waiting else ""
+            before, (rollouts, steps) = rollouts, self.work()
+            notice = Notice(str(self.task), "alive", awaited, max(0, steps) * (before == rollouts))
             with suppress(Unreachable, InputError):
                 if (lease := server.lease()) is not None and lease.ended:
                     self._over = RunOver(lease.error)
-                elif self._store is not None and beats != (beats := self.heartbeat.beats):
-                    server.send(Notice(str(self.task), "alive"))
+                elif is_waiting or (is_beating and self._store is not None):
+                    server.send(notice)

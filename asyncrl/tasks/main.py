@@ -1,7 +1,7 @@
 """The supervisor's job for each task, and the main function of a worker or a learner."""
 
 import multiprocessing
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from typing import Any
@@ -20,7 +20,7 @@ from asyncrl.distributed.ps_ops import StoreSpec
 from asyncrl.distributed.queues import RolloutQueue
 from asyncrl.distributed.rpc import UNGUARDED
 from asyncrl.distributed.server import open_session, start_server
-from asyncrl.envs.batch import BatchWrapper, EnvBatch, Step
+from asyncrl.envs.batch import EnvBatch
 from asyncrl.envs.factory import Context, local_source, make_batch
 from asyncrl.envs.portable.seeding import seed_globals
 from asyncrl.envs.portable.sources import fold
@@ -29,12 +29,14 @@ from asyncrl.learning.actor import Actor
 from asyncrl.learning.batches import make_batch_sources
 from asyncrl.learning.learner import Learner
 from asyncrl.learning.replica import Replica
-from asyncrl.processes.heartbeat import BUILDING, STEPPING, Heartbeat, Limit
+from asyncrl.processes.heartbeat import Heartbeat
 from asyncrl.processes.supervisor import FatalError, Job
 from asyncrl.tasks.connection import Reassigned, RunConnection, RunOver, TaskContext
 from asyncrl.tasks.learner import CentralLearner
 from asyncrl.tasks.memory import check_memory
 from asyncrl.tasks.ps import run_ps
+from asyncrl.tasks.steering import SteeredBudget
+from asyncrl.tasks.watching import TimeLimited, WorkerMonitor
 from asyncrl.tasks.worker import CentralActor, Worker
 
 NEEDS_ONEDNN = "needs oneDNN"
@@ -130,36 +132,37 @@ def _train(connection: RunConnection, assignment: Assignment, step: int, cores: 
     loop: Worker | CentralActor | CentralLearner
     with ExitStack() as stack:
         if task == LEARNER:
+            budget = SteeredBudget(replica, None, connection.commands)
             loop = CentralLearner(replica, sources, open_queue)
         else:
             with ExitStack() as building, _as_fatal():
                 if cores.acquire(timeout=_LONGEST_WAIT_TO_BUILD):
                     building.callback(cores.release)
-                building.enter_context(connection.heartbeat.limit(BUILDING, settings.stall_timeout))
-                actor = _build_actor(connection, assignment, replica, env_rng, stack)
+                monitor = WorkerMonitor(connection, settings)
+                building.enter_context(monitor.building())
+                envs = stack.enter_context(closing(_build(task, assignment, env_rng, monitor)))
+                budget = SteeredBudget(replica, envs, connection.commands)
+                connection.notify("resetting")
+                actor = Actor(task.number, replica, envs, env_rng)
+                connection.notify("reset")
+            connection.work = lambda: (actor.rollouts, monitor.steps - actor.steps)
             loop = (
                 Worker(actor, Learner(replica, sources))
                 if learns
                 else CentralActor(actor, open_queue)
             )
-        connection.train(spec, _as_fatal()(loop.train))
+        connection.train(spec, budget, _as_fatal()(loop.train))
 
 
-def _build_actor(
-    connection: RunConnection, assignment: Assignment, replica: Replica, rng: Any, stack: ExitStack
-) -> Actor:
-    settings, number = assignment.settings, connection.task.number
-    context, seed = Context(number, settings.workers), int(rng.integers(2**31))
-    envs = make_batch(settings.env, settings.envs_per_worker, False, context, seed)
-    limit = connection.heartbeat.limit(STEPPING, settings.hang_timeout)
-    limited = stack.enter_context(closing(_TimeLimited(envs, limit, connection.on_progress)))
+def _build(task: Task, assignment: Assignment, rng: Any, monitor: WorkerMonitor) -> EnvBatch:
+    settings = assignment.settings
+    context, seed = Context(task.number, settings.workers), int(rng.integers(2**31))
+    envs = make_batch(settings.env, settings.envs_per_worker, False, context, seed, monitor)
     if envs.policies != assignment.policies:
+        envs.close()
         raise broken(settings.env.name, "its copies have different spaces")
     envs.restore_wrappers(assignment.wrapper_state)
-    connection.notify("resetting")
-    actor = Actor(number, replica, limited, rng)
-    connection.notify("reset")
-    return actor
+    return TimeLimited(envs, monitor)
 
 
 @contextmanager
@@ -188,24 +191,3 @@ def _means(name: str, env: EnvSettings) -> bool:
     """Whether a user's spelling stands for this environment."""
     source = local_source(env.model_copy(update={"name": name}))
     return source.name == env.name if source else fold(env.name).startswith(fold(name))
-
-
-class _TimeLimited(BatchWrapper):
-    """A batch whose steps have a time limit, which each copy's progress renews."""
-
-    def __init__(self, envs: EnvBatch, limit: Limit, on_progress: Callable[[], None]) -> None:
-        super().__init__(envs)
-        self._limit = limit
-        envs.on_progress = on_progress
-
-    def step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
-        with self._limit:
-            return self.inner.step(actions)
-
-    def wrapper_state(self) -> dict[str, Any]:
-        with self._limit:
-            return self.inner.wrapper_state()
-
-    def close(self) -> None:
-        with self._limit:
-            self.inner.close()

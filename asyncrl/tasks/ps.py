@@ -4,9 +4,9 @@ import time
 
 from asyncrl import timeouts
 from asyncrl.config.settings import PS_THREADS
-from asyncrl.distributed.cluster import PS, Task
+from asyncrl.distributed.cluster import EVALUATOR_TASK, PS, Task
 from asyncrl.distributed.messages import Lease
-from asyncrl.distributed.rendezvous import Rendezvous
+from asyncrl.distributed.rendezvous import EVALUATOR, Rendezvous
 from asyncrl.distributed.rpc import Unreachable
 from asyncrl.distributed.server import start_server
 from asyncrl.errors import RunError
@@ -24,6 +24,8 @@ def run_ps(context: TaskContext, task: Task, heartbeat: Heartbeat) -> str:
     rendezvous.create()
     lease = _serve(context, rendezvous)
     staying, watch = set(map(str, context.cluster.members if task == PS else [])), Stopwatch()
+    if rendezvous.read(EVALUATOR) is not None:
+        staying.add(str(EVALUATOR_TASK))
     while staying and watch.read() < min(
         timeouts.LINGER, context.wait_timeout or lease.wait_timeout
     ):

@@ -1,7 +1,7 @@
 """A worker's loop. It either learns from its own rollouts, or sends them to the central learner."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 
 import numpy as np
@@ -28,6 +28,11 @@ class Worker:
 
     def train(self, store: ParameterStore, budget: Budget) -> None:
         """Returns when a limit is met, or when the master says stop or is gone."""
+        for _ in self.rounds(store, budget):
+            pass
+
+    def rounds(self, store: ParameterStore, budget: Budget) -> Iterator[None]:
+        """The same as `train`, with a pause after each rollout and its updates."""
         replica = self._actor.replica
         reporter, lap = Reporter(store, replica, self._actor, self._learner), replica.timings.lap
         networks, period = replica.networks, replica.policies.first.target_sync_steps
@@ -50,6 +55,7 @@ class Worker:
             lap("push")
             reporter.add_episodes(client.status.steps, episodes)
             reporter.report_if_due()
+            yield
         replica.normalizers.exchange(store)
         reporter.report(paused=True)
 

@@ -60,7 +60,7 @@ def test_unreadable_files(tmp_path):
     with pytest.raises(InputError, match="No such file"):
         read_config(tmp_path / "file")
     (tmp_path / "file").write_bytes("seed: 1\nenv: café".encode("cp1252"))
-    with pytest.raises(InputError, match="line 2: not UTF-8"):
+    with pytest.raises(InputError, match="is not UTF-8 text"):
         read_config(tmp_path / "file")
 
 

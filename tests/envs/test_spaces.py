@@ -9,7 +9,7 @@ from asyncrl.config.settings import EnvSettings
 from asyncrl.envs.intake import Intake, Misfit
 from asyncrl.envs.parts import Part
 from asyncrl.envs.policies import SOLE
-from asyncrl.envs.portable.space_codec import encode
+from asyncrl.envs.portable.space_codec import encode_both
 from asyncrl.envs.space_json import decode_spaces, policies_from_json, policies_to_json
 from asyncrl.envs.spaces import Spaces
 from asyncrl.errors import InputError
@@ -22,7 +22,7 @@ def to_env(space, actions):
 
 
 def canonical(observation, action):
-    return decode_spaces(encode(observation, "observation"), encode(action, "action"))
+    return decode_spaces(*encode_both(observation, action))
 
 
 def test_discrete_actions_keep_their_offset_and_shape():

@@ -10,7 +10,7 @@ from unittest.mock import Mock
 import pytest
 
 from asyncrl.distributed.cluster import Cluster
-from asyncrl.distributed.messages import Notice, Report
+from asyncrl.distributed.messages import Command, Notice, Report
 from asyncrl.distributed.rpc import Unreachable
 from asyncrl.envs.policies import SOLE
 from asyncrl.errors import RunError
@@ -42,15 +42,14 @@ class World:
         self.is_up, self.is_stuck, self.is_stopped = True, False, False
         self.state, self.score, self._script = None, 1.0, []
         self.signals = SimpleNamespace(received=None, name=None)
-        self.listener = Mock(topics=(), wants_stop=lambda: False)
+        self.listener = Mock(topics=(), take_commands=lambda checkpoint: [])
         plan = Plan(rig.settings, rig.problem)
         cluster = Cluster(
             {"ps": ["a:1"], "worker": ["a:2", "a:3"]}, None if spans_machines else "id"
         )
-        liveness = Liveness(cluster, [self], rig.settings, self.display, spans_machines)
-        checkpoints = Checkpoints(
-            plan, RunWriter(folder, self.display, self.listener), rig.policies, rig.networks
-        )
+        writer, self.commands = RunWriter(folder, self.display, self.listener), []
+        liveness = Liveness(cluster, [self], rig.settings, writer, spans_machines)
+        checkpoints = Checkpoints(plan, writer, rig.policies, rig.networks)
         evaluator = evaluator and Evaluator(evaluator, rig.settings, checkpoints)
         self.master = Master(plan, self, liveness, checkpoints, evaluator, self.signals)
 
@@ -99,6 +98,12 @@ class World:
     def snapshot(self):
         return self.state
 
+    def pass_on(self, commands):
+        self.commands += commands
+
+    def stacks(self):
+        return [Event("busy", ["learner:0"], stacks="File queues.py, line 7")]
+
     def cause_of(self, error):
         return error
 
@@ -135,13 +140,13 @@ def test_a_limit_ends_the_run_which_is_saved_with_the_last_rollouts(world, limit
 
 def test_a_signal_or_a_callback_ends_the_run(world):
     run = world("")
-    run.listener.wants_stop = lambda: (
-        run.clock.now > 5 and vars(run.signals).update(received=2, name="SIGINT")
+    run.listener.take_commands = lambda checkpoint: (
+        (run.clock.now > 5 and vars(run.signals).update(received=2, name="SIGINT")) or []
     )
     assert run.master.train() == "SIGINT"
     assert run.saved().steps == run.state.steps > 500
     run.signals.received = run.signals.name = None
-    run.listener.wants_stop = lambda: True
+    run.listener.take_commands = lambda checkpoint: [Command("stop")]
     assert run.master.train() == "callback"
 
 
@@ -183,7 +188,7 @@ def test_a_silent_worker_is_named_within_30_seconds_and_welcomed_back(world):
 @pytest.mark.parametrize(
     ("fault", "spans_machines", "message", "seconds"),
     [
-        ({"is_stuck": True}, False, "no worker has finished a rollout for 100 s", 110),
+        ({"is_stuck": True}, False, "no worker has got any further for 100 s", 110),
         ({"alive": []}, True, "gave up waiting for a worker after 200 s", 235),
         ({"events": [Event("fatal", ["worker:1"], "a reward is NaN")]}, False, "is NaN", 10),
         ({"events": [Event("failed", ["ps:0"], "ps:0 is given up")]}, False, "ps:0 is given", 10),
@@ -225,7 +230,7 @@ def test_evaluations_pick_the_best_checkpoint_and_outlive_a_failure(world):
     scores, events = iter([3.0, None, 8.0, 5.0, 4.0]), []
 
     def submit(job):
-        step, score = job.run.args[0].history.steps, next(scores)
+        step, score = job.run.checkpoint.history.steps, next(scores)
         result = Evaluation([score], [10], step, unfinished=[False])
         events.append(
             Event("done", [job.name], "", result)
@@ -242,3 +247,53 @@ def test_evaluations_pick_the_best_checkpoint_and_outlive_a_failure(world):
     assert [row["eval/return_mean"] for row in run.rows() if "eval/step" in row] == [3, 8, 5, 4]
     best = run.saved("best_model.h5")
     assert (best.best_score, best.seconds) == (8, pytest.approx(30, abs=1))
+
+
+def test_a_callback_changes_the_limit_and_the_learning_rate(world):
+    run = world("steps=200 optimizer.schedule=constant")
+    given = [
+        Command("call", ["set_level", [3], {}]),
+        Command("set", {"steps": 1000, "optimizer": {"learning_rate": 0.25}}),
+    ]
+    batches = iter([given])
+    run.listener.take_commands = lambda checkpoint: next(batches, [])
+    assert run.master.conclude(run.master.train()).steps == 1020
+    assert run.commands == given and run.rows()[-1]["learning_rate"] == 0.25
+
+
+def test_an_error_holds_the_whole_traceback_that_a_warning_has_shown(world):
+    cause = "Traceback\nKeyError: 'price'"
+    events = [Event(kind, [x], x, cause) for kind in ("restarting", "failed") for x in WORKERS]
+    with pytest.raises(RunError, match=f"no worker is left. worker:1:\n{cause}"):
+        world("").at(5, events=events).master.train()
+
+
+def test_hangs_and_stalls_leave_their_stacks_in_the_run_directory(world):
+    hang = Event("restarting", ["worker:1"], "worker:1 hung", "too slow", "File maze.py, line 3")
+    run = world("stall_timeout=10").at(5, events=[hang]).at(9, is_stuck=True)
+    with pytest.raises(RunError, match=r"The stacks of learner:0 are in .*hangs/.*learner-0.txt"):
+        run.master.train()
+    assert re.search(r"too slow\nThe stacks of worker:1 are in .*worker-1.txt", run.display[0])
+    found = {path.read_text() for path in (run.folder / "hangs").iterdir()}
+    assert found == {"File maze.py, line 3", "File queues.py, line 7"}
+
+
+def test_a_slow_rollout_shows_its_steps_and_is_no_stall(world):
+    run, shown = world("stall_timeout=10 max_time=40").at(1, is_stuck=True), []
+    run.at(1.1, alive=[])
+    for second in range(2, 60, 2):
+        awaited = "the environment's step or reset (4 s)" * (second > 20)
+        run.at(second, notices=[Notice(x, "alive", awaited, second) for x in WORKERS])
+    run.display.show = shown.append
+    assert run.master.train() == "max_time"
+    assert len({x.steps for x in shown}) > 18 and shown[-1].steps == run.saved().steps
+    assert str(shown[-2]).endswith("waiting for the environment's step or reset (4 s)")
+
+
+def test_dropped_episodes_are_counted_and_each_kind_is_shown_once(world):
+    faults = ["Traceback\nOSError: lost"] * 9 + ["a reward is NaN or infinite (nan)."] * 3
+    run = world("steps=1k").at(2, notices=[Notice("worker:0", "dropped", x) for x in faults])
+    run.master.train()
+    first, second = run.display
+    assert first.endswith("environment:\nTraceback\nOSError: lost") and "NaN" in second
+    assert run.rows()[-1]["dropped_episodes"] == 12

@@ -1,13 +1,15 @@
 """How a supervisor notices a fault, on a clock that the tests turn."""
 
 import os
+import re
 
+import psutil
 import pytest
 
 from asyncrl.config import resolve
 from asyncrl.processes import supervisor
-from asyncrl.processes.child import Exit
-from asyncrl.processes.heartbeat import BUILDING, STEPPING, Heartbeat
+from asyncrl.processes.child import Child, Exit
+from asyncrl.processes.heartbeat import BUILDING, RESETTING, STEPPING, Heartbeat
 from asyncrl.processes.supervisor import FatalError, Job, SupervisedJob, Supervisor, closing_all
 from tests.support.commands import wait_for
 
@@ -47,6 +49,9 @@ class Puppet:
 
     def poll(self):
         return self.ending
+
+    def stacks(self):
+        return "its stacks"
 
     def kill(self):
         pass
@@ -107,3 +112,38 @@ def test_a_nan_is_not_restarted(clock, job):
     assert job.check()[:3] == ("fatal", ["worker:3"], "worker:3: a reward is NaN.")
     clock.now += 1000
     assert (job.check(), job.child) == (None, None)
+
+
+def wait_in(clock, job, place, seconds):
+    """Returns the event that ends the wait early, if one does."""
+    with job.heartbeat.limit(place, None if place == STEPPING else 600):
+        for _ in range(seconds):
+            clock.now += 1
+            if event := job.check():
+                seconds_until(clock, lambda: job.check() or job.child)
+                return event
+    return job.check()
+
+
+def test_a_slow_first_reset_teaches_what_is_normal_and_a_real_hang_is_still_caught(clock, job):
+    assert wait_in(clock, job, RESETTING, 31) is None
+    assert wait_in(clock, job, STEPPING, 31) is None
+    hang = wait_in(clock, job, STEPPING, 1000)
+    assert "has not returned for 150 s" in hang.detail and hang.stacks == "its stacks"
+
+
+def test_each_restart_for_a_hang_gives_more_time_up_to_a_limit(clock, job):
+    limits = [wait_in(clock, job, STEPPING, 1000).detail.split()[6] for _ in range(4)]
+    assert limits == ["20", "100", "180", "180"]
+
+
+def test_a_child_that_holds_the_gil_gives_its_stacks():
+    def backtrack():
+        return re.match(r"(a+)+$", "a" * 99 + "b")
+
+    child = Child("test", backtrack)
+    try:
+        wait_for(lambda: psutil.Process(child.pid).cpu_times().user > 0.2, "the child")
+        assert "in backtrack" in child.stacks()
+    finally:
+        child.kill()

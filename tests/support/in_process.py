@@ -10,14 +10,12 @@ import numpy as np
 import pytest
 
 from asyncrl.algorithms.policy_set import PolicySet
-from asyncrl.backend.calls import session_config
-from asyncrl.backend.framework import keras, tf
+from asyncrl.backend.framework import keras
 from asyncrl.config.layers import merge, parse_assignment, read_layer
-from asyncrl.distributed import rpc
 from asyncrl.distributed.ps_client import ParameterStore
 from asyncrl.distributed.ps_ops import StoreSpec
 from asyncrl.distributed.queues import RolloutQueue
-from asyncrl.distributed.rpc import Session
+from asyncrl.distributed.rpc import LocalSession
 from asyncrl.envs import problem
 from asyncrl.envs.factory import make_batch
 from asyncrl.envs.policies import SOLE
@@ -40,20 +38,9 @@ RAW = "env.normalize_observations=false env.normalize_rewards=false"
 """For arithmetic that is checked against literal values."""
 
 
-class SharedSession(Session):
-    """One local session in place of the servers. It outlasts each of its users."""
-
-    def __init__(self):
-        super().__init__(tf.compat.v1.Session(graph=tf.Graph(), config=session_config()))
-        rpc._open.discard(self)  # No server is involved, so it may be collected.
-
-    def abandon(self):
-        pass
-
-
 def local_store(sizes, targets, optimizer, shards=1, normalizer_size=0):
     spec = StoreSpec(sizes, targets, optimizer, normalizer_size)
-    return ParameterStore(SharedSession(), [""] * shards, "test", spec)
+    return ParameterStore(LocalSession(), [""] * shards, "test", spec)
 
 
 def settle(assignments, config=None):
@@ -75,7 +62,7 @@ class Rig:
         self.networks = self._replica.networks
         self.layout = self.networks.layouts.get(self.algorithm.value_group)
         spec = StoreSpec.of(policies, self.networks)
-        self.store = ParameterStore(SharedSession(), [""], "test", spec)
+        self.store = ParameterStore(LocalSession(), [""], "test", spec)
         self.store.restore(initial_state(policies, self.networks))
 
     def replica(self):
@@ -125,7 +112,7 @@ class Rig:
                     self.store, budget
                 )
                 return self.store.take_reports()
-            queue = RolloutQueue(SharedSession(), "test", settings.queue_size + 1)
+            queue = RolloutQueue(LocalSession(), "test", settings.queue_size + 1)
             acting = Replica(self.policies, np.random.default_rng(settings.seed), learns=False)
             actor = CentralActor(Actor(0, acting, envs, rng), lambda generation: queue)
             learner = CentralLearner(replica, sources, lambda generation: queue)

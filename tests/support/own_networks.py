@@ -54,3 +54,15 @@ ONE.build((None, 1))
 
 def reused(observation):
     return ONE(observation)
+
+
+WATCHED = []
+
+
+class Watching(keras.layers.Layer):
+    """It keeps its inputs, where they are numbers."""
+
+    def call(self, x):
+        if hasattr(x, "numpy") and tf.executing_eagerly():
+            WATCHED.append(x.numpy())
+        return x

@@ -9,6 +9,15 @@ import numpy as np
 from asyncrl import imports
 from asyncrl.envs.portable import space_codec
 
+_REMOVED_FROM_NUMPY = {"float_": np.float64, "bool8": np.bool_, "alltrue": np.all, "Inf": np.inf}
+
+
+def restore_numpy_names() -> None:
+    """gym, and environments of its time, use names that NumPy 2 no longer has."""
+    for name, value in _REMOVED_FROM_NUMPY.items():
+        if int(np.__version__.partition(".")[0]) >= 2:
+            vars(np).setdefault(name, value)
+
 
 def descends_from(kind: type, library: str, name: str) -> bool:
     """Like `issubclass`, but without importing the library."""
@@ -40,14 +49,15 @@ class Legacy:
         return getattr(self._bare, name)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
+        given = {} if options is None else {"options": options}
         if self._resets_with_seed:
-            result = self.env.reset(seed=seed)
+            result = self.env.reset(seed=seed, **given)
         else:
             if seed is not None and callable(getattr(self.env, "seed", None)):
                 self.env.seed(seed)
             elif seed is not None and hasattr(self._bare, "np_random"):
                 self._bare.np_random = np.random.default_rng(seed)
-            result = self.env.reset()
+            result = self.env.reset(**given)
         return result if self._has_info(result) else (result, {})
 
     def step(self, action: Any) -> Any:
@@ -105,8 +115,7 @@ def as_gymnasium(env: Any) -> Any:
     import gymnasium
 
     adapted = type("Legacy", (Legacy, gymnasium.Env), {})(env)
-    for name in ("observation", "action"):
-        space = space_codec.encode(getattr(env, f"{name}_space"), name)
-        setattr(adapted, f"{name}_space", space_codec.decode(space))
+    encoded = space_codec.encode_both(env.observation_space, env.action_space)
+    adapted.observation_space, adapted.action_space = map(space_codec.decode, encoded)
     adapted.render_mode = getattr(env, "render_mode", "rgb_array")
     return adapted

@@ -6,7 +6,7 @@ from typing import Any
 
 from asyncrl.envs.portable.scene import Scene, SceneStep
 from asyncrl.envs.portable.simulation import MASK, About, Recipe, draw, frame_rate
-from asyncrl.envs.portable.space_codec import encode
+from asyncrl.envs.portable.space_codec import encode_both
 from asyncrl.envs.portable.wrapper_state import WrapperState
 from asyncrl.errors import InputError, broken
 
@@ -24,17 +24,17 @@ class ParallelScene(Scene):
 
     def about(self) -> About:
         spaces = {
-            name: [
-                encode(self._env.observation_space(agent), f"{name}'s observation"),
-                encode(self._env.action_space(agent), f"{name}'s action"),
-            ]
+            name: encode_both(
+                self._env.observation_space(agent), self._env.action_space(agent), f"{name}'s "
+            )
             for name, agent in self._agents.items()
         }
         rate = frame_rate(self._env, self.recipe.action_repeat)
         return About(self.recipe.name, self._origin, spaces, {}, self.recipe.step_limit, rate)
 
     def begin(self, seed: int | None) -> dict[str, Any]:
-        observations, infos = self._unpack(self._env.reset(seed=seed), "reset()", 2)
+        first = self._env.reset(**self.recipe.reset_arguments(seed))
+        observations, infos = self._unpack(first, "reset()", 2)
         if not self._env.agents:
             raise broken(self.recipe.name, "it has no agents after reset()")
         return {str(agent): self._observe(agent, observations, infos) for agent in self._env.agents}

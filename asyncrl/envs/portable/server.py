@@ -1,14 +1,16 @@
-"""What runs under `--env-python`: a worker's simulations, at the other end of a socket."""
+"""A process of simulations at the other end of a socket, for `--env-python` and `env.isolate`."""
 
 from __future__ import annotations
 
 import os
 import signal
 import sys
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
+from asyncrl import imports
 from asyncrl.envs.portable import wire
 from asyncrl.envs.portable.building import build
 from asyncrl.envs.portable.seeding import seed_globals
@@ -24,24 +26,42 @@ def serve(descriptor: int) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     channel = Connection(descriptor)
-    simulations: list[Simulation] = []
+    simulations: dict[int, Simulation] = {}
+    home = Path.cwd()
 
     def answer(method: str, number: int, arguments: list[Any]) -> Any:
+        if method == "imitate":
+            return _imitate(*arguments)
         if method == "build":
             recipe = Recipe(*arguments)
             seed_globals(recipe.seed)
-            return simulations.append(opened.enter_context(closing(build(recipe))))
+            os.chdir(home)  # An earlier copy may have left it.
+            return simulations.update({number: build(recipe)})
+        if method == "discard":
+            return simulations.pop(number).close()
         if method == "reset" and arguments[0] is not None:
             seed_globals(arguments[0])
         return getattr(simulations[number], method)(*arguments)
 
-    with ExitStack() as opened, suppress(EOFError, ConnectionError):
-        while True:
-            request = wire.loads(channel.recv_bytes())
-            try:
-                reply = wire.dumps([None, answer(*request)])
-            except (InputError, RunError) as error:
-                reply = wire.dumps([type(error).__name__, str(error)])
-            except Exception as error:
-                reply = wire.dumps(["Crash", user_traceback(error)])
-            channel.send_bytes(reply)
+    try:
+        with suppress(EOFError, ConnectionError):
+            while True:
+                request = wire.loads(channel.recv_bytes())
+                try:
+                    reply = wire.dumps([None, answer(*request)])
+                except (InputError, RunError) as error:
+                    reply = wire.dumps([type(error).__name__, str(error)])
+                except Exception as error:
+                    reply = wire.dumps(["Crash", user_traceback(error)])
+                channel.send_bytes(reply)
+    finally:
+        with ExitStack() as opened:
+            for simulation in simulations.values():
+                opened.callback(simulation.close)
+
+
+def _imitate(path: list[str], arguments: list[str], pickled_objects: dict[str, bytes]) -> None:
+    """Find the user's code as the other end does. It runs under the same interpreter."""
+    sys.path[:], sys.argv[:] = path, arguments
+    imports.pickled_objects.update(pickled_objects)
+    del sys.modules["asyncrl"]  # That was a stand-in, and the user's code may import the package.

@@ -5,8 +5,10 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
-from asyncrl.envs.portable.seeding import globals_preserved
-from asyncrl.envs.portable.wrapper_state import WrapperState
+from asyncrl.encoding import decode
+from asyncrl.envs.portable.seeding import globals_preserved, seed_globals
+from asyncrl.envs.portable.wrapper_state import WrapperState, layers_of, method_of
+from asyncrl.errors import InputError, did_you_mean
 
 MASK = "action_mask"
 """The key of an observation or an `info` that says which actions are legal."""
@@ -26,6 +28,15 @@ class Recipe(NamedTuple):
     """What a factory or a wrapper may ask for, by naming a parameter after it."""
     seed: int
     """The seed for a simulator that takes one only when it starts."""
+    reset_options: dict[str, Any] = {}  # noqa: RUF012
+    masks: bool = True
+    """Whether to ask for an action mask, if the environment has a method that gives one."""
+
+    def reset_arguments(self, seed: int | None) -> dict[str, Any]:
+        """They are new each time, because an environment may change its options."""
+        if not self.reset_options:
+            return {"seed": seed}
+        return {"seed": seed, "options": decode(self.reset_options, "env.reset_options")}
 
     @property
     def autoresets(self) -> bool:
@@ -56,6 +67,23 @@ class Simulation(ABC):
 
     def restore_wrappers(self, state: dict[str, Any]) -> None:
         self.wrappers.restore(state)
+
+    def call(self, method: str, arguments: list[Any], keywords: dict[str, Any]) -> None:
+        """Call a method of the outermost layer that has it. The arguments are encoded."""
+        found = method_of(self.wrappers.env, method)
+        if found is None:
+            names = [name for layer in layers_of(self.wrappers.env) for name in dir(layer)]
+            hint = did_you_mean(method, names)
+            raise InputError(f"{self.about().name} has no method {method!r}.{hint}")
+        found(*decode(arguments, method), **decode(keywords, method))
+
+    def seed_globals(self, seed: int) -> None:
+        """Seed the global generators of the process in which the environment runs."""
+        seed_globals(seed)
+
+    def discard(self) -> None:
+        """Close this copy while the others go on."""
+        self.close()
 
     @abstractmethod
     def about(self) -> About: ...

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from typing import Any
 
-from asyncrl.envs.portable.simulation import About, Recipe, Simulation, draw, frame_rate
-from asyncrl.envs.portable.space_codec import encode
-from asyncrl.envs.portable.wrapper_state import WrapperState, attributes_of, layers_of
+from asyncrl.envs.portable.simulation import MASK, About, Recipe, Simulation, draw, frame_rate
+from asyncrl.envs.portable.space_codec import encode_both
+from asyncrl.envs.portable.wrapper_state import WrapperState, attributes_of, layers_of, method_of
 
 
 class Solo(Simulation):
@@ -17,12 +18,14 @@ class Solo(Simulation):
         self._origin = origin
         self.wrappers = WrapperState(env)
         self._steps = 0
-        if recipe.action_repeat == 1 and recipe.step_limit is None:
+        # Environments that are written for sb3-contrib give their masks through this method.
+        self._masks = method_of(env, "action_masks") if recipe.masks else None
+        if recipe.action_repeat == 1 and recipe.step_limit is None and self._masks is None:
             self.step = env.step  # type: ignore[method-assign]
 
     def about(self) -> About:
         env, recipe = self._env, self._recipe
-        spaces = [encode(env.observation_space, "observation"), encode(env.action_space, "action")]
+        spaces = encode_both(env.observation_space, env.action_space)
         limits = [attributes_of(layer).get("_max_episode_steps") for layer in layers_of(env)]
         known = [math.ceil(x / recipe.action_repeat) for x in limits if isinstance(x, int)]
         limit = recipe.step_limit or min(known, default=None)
@@ -31,7 +34,9 @@ class Solo(Simulation):
 
     def reset(self, seed: int | None) -> Any:
         self._steps = 0
-        return self._env.reset(seed=seed)
+        result = self._env.reset(**self._recipe.reset_arguments(seed))
+        is_pair = isinstance(result, tuple) and len(result) == 2
+        return (result[0], self._with_mask(result[1])) if is_pair else result
 
     def step(self, action: Any) -> Any:
         total = 0.0
@@ -45,16 +50,21 @@ class Solo(Simulation):
             if terminated or truncated:
                 break
         self._steps += 1
-        return (
-            observation,
-            total,
-            terminated,
-            truncated or self._steps == self._recipe.step_limit,
-            info,
-        )
+        truncated = truncated or self._steps == self._recipe.step_limit
+        if truncated:
+            with suppress(Exception):  # No action follows, so it need not have a mask.
+                info = self._with_mask(info)
+        elif not terminated:
+            info = self._with_mask(info)
+        return observation, total, terminated, truncated, info
 
     def render(self) -> Any:
         return draw(self._env, layers_of(self._env)[-1])
 
     def close(self) -> None:
         self._env.close()
+
+    def _with_mask(self, info: Any) -> Any:
+        if self._masks is None or not isinstance(info, dict):
+            return info
+        return {MASK: self._masks(), **info}

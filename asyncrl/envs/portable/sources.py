@@ -13,7 +13,7 @@ from contextlib import redirect_stderr
 from typing import Any, NamedTuple
 
 from asyncrl import imports
-from asyncrl.envs.portable.legacy import with_time_limit
+from asyncrl.envs.portable.legacy import restore_numpy_names, with_time_limit
 from asyncrl.envs.portable.simulation import Recipe
 from asyncrl.errors import InputError, did_you_mean
 
@@ -79,6 +79,7 @@ class Registered(NamedTuple):
 def find_source(name: str) -> Factory | Registered:
     """The result's `name` resolves to the same thing again, whatever is registered later."""
     if name.startswith("gym:"):
+        restore_numpy_names()
         with redirect_stderr(io.StringIO()):  # Hides gym's notice that it is unmaintained.
             library = _library("gym", name)
         prefix, wanted = "gym:", name[4:]

@@ -12,8 +12,17 @@ from asyncrl.errors import InputError
 _LEAVES = ("Box", "Discrete", "MultiDiscrete", "MultiBinary")
 
 
-def encode(space: Any, name: str) -> dict[str, Any]:
-    """`name` names the space in errors."""
+def encode_both(observation: Any, action: Any, owner: str = "") -> list[dict[str, Any]]:
+    """An environment's two spaces. `owner` begins their names in errors."""
+    encoded = _encode(action, f"{owner}action")
+    dtype = np.dtype(getattr(action, "dtype", None))
+    if "Discrete" in encoded["type"] and dtype.kind in "iu" and dtype != np.int64:
+        encoded["dtype"] = dtype.name
+    return [_encode(observation, f"{owner}observation"), encoded]
+
+
+def _encode(space: Any, name: str, is_part: bool = False) -> dict[str, Any]:
+    """A part that no network can read, such as text, becomes an empty Dict."""
     kinds = [kind.__name__ for kind in type(space).__mro__]
     kind = next((known for known in (*_LEAVES, "Dict", "Tuple") if known in kinds), None)
     start = getattr(space, "start", 0)
@@ -31,17 +40,23 @@ def encode(space: Any, name: str) -> dict[str, Any]:
         if {type(key) for key in space.spaces} not in ({str}, {int}, set()):
             raise InputError(f"the keys of {name} should be text, not {list(space.spaces)}.")
         keys = sorted(space.spaces)
-        items = [encode(space.spaces[key], f"{name}[{key!r}]") for key in keys]
+        items = [_encode(space.spaces[key], f"{name}[{key!r}]", True) for key in keys]
         return {"type": kind, "keys": keys, "items": items}
     if kind == "Tuple":
-        return {
-            "type": kind,
-            "items": [encode(x, f"{name}[{i}]") for i, x in enumerate(space.spaces)],
-        }
+        items = [_encode(x, f"{name}[{i}]", True) for i, x in enumerate(space.spaces)]
+        return {"type": kind, "items": items}
+    if is_part:
+        return {"type": "Dict", "keys": [], "items": [], "left_out": f"{name} (a {kinds[0]})"}
     raise InputError(
         f"{name} is a {kinds[0]}. asyncrl takes {', '.join(_LEAVES)}, and observations that are a "
-        "Dict or Tuple of those. A wrapper in env.wrappers can drop or convert it."
+        "Dict or Tuple of those. A wrapper in env.wrappers can convert it."
     )
+
+
+def left_out(content: dict[str, Any]) -> list[str]:
+    """The parts of an encoded space that no network can read, in words for the user."""
+    own = [content["left_out"]] if "left_out" in content else []
+    return own + [name for item in content.get("items", []) for name in left_out(item)]
 
 
 def box(low: Any, high: Any, shape: Any, dtype: Any) -> dict[str, Any]:
@@ -79,11 +94,12 @@ def decode(content: dict[str, Any]) -> Any:
     from gymnasium import spaces
 
     kind = content["type"]
+    typed: Any = {"dtype": np.dtype(content["dtype"])} if "dtype" in content else {}
     if kind == "Discrete":
-        return spaces.Discrete(content["n"], start=content["start"])
+        return spaces.Discrete(content["n"], start=content["start"], **typed)
     if kind == "MultiDiscrete":
         sizes, starts = (np.reshape(content[key], content["shape"]) for key in ("n", "start"))
-        return spaces.MultiDiscrete(sizes, start=starts)
+        return spaces.MultiDiscrete(sizes, start=starts, **typed)
     if kind == "MultiBinary":
         shape = content["shape"]
         return spaces.MultiBinary(shape[0] if len(shape) == 1 else shape)

@@ -25,8 +25,8 @@ _MOST_IDLE_STEPS = 10_000
 class UnityScene(Scene):
     def __init__(self, recipe: Recipe) -> None:
         super().__init__(recipe)
-        if recipe.wrappers:
-            raise InputError("a Unity scene takes no env.wrappers.")
+        if recipe.wrappers or recipe.reset_options:
+            raise InputError("a Unity scene takes no env.wrappers or env.reset_options.")
         kwargs = imports.arguments(UnityPlayer, recipe.name, recipe.kwargs, "env.kwargs", 1)
         self._player = UnityPlayer(recipe, **kwargs)
         self._client = self._player.client

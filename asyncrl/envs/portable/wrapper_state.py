@@ -14,7 +14,7 @@ import numpy as np
 class WrapperState:
     def __init__(self, env: Any) -> None:
         """`env` must have just been built."""
-        self._env = env
+        self.env = env
         self._first = self._numbers()
 
     def read(self) -> dict[str, Any]:
@@ -23,7 +23,7 @@ class WrapperState:
 
     def restore(self, state: dict[str, Any]) -> None:
         """Skip values that match no attribute or shape, since the wrappers may have changed."""
-        for name, owner, key in _statistics(self._env):
+        for name, owner, key in _statistics(self.env):
             if name not in state:
                 continue
             old, new = vars(owner)[key], np.array(state[name])
@@ -34,7 +34,7 @@ class WrapperState:
             vars(owner)[key] = new if new.ndim or isinstance(old, np.ndarray) else new.item()
 
     def _numbers(self) -> dict[str, Any]:
-        values = {name: vars(owner)[key] for name, owner, key in _statistics(self._env)}
+        values = {name: vars(owner)[key] for name, owner, key in _statistics(self.env)}
         return {
             name: np.asarray(x).tolist()
             for name, x in values.items()
@@ -48,6 +48,11 @@ def layers_of(env: Any) -> list[Any]:
     while hasattr(attributes_of(layers[-1]).get("env"), "action_space"):
         layers.append(layers[-1].env)
     return layers
+
+
+def method_of(env: Any, name: str) -> Any:
+    """The method of the outermost layer that has one by this name, or None."""
+    return next(filter(callable, (getattr(layer, name, None) for layer in layers_of(env))), None)
 
 
 def attributes_of(thing: Any) -> dict[str, Any]:
