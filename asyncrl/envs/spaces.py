@@ -117,8 +117,10 @@ class Spaces:
         if self.mask != "none" and self.continuous:
             raise InputError("an action mask needs discrete actions, and these are continuous.")
         size = self.depth * sum(spaces.flatdim(part.space) for part in self.parts.values())
-        if not 0 < size <= MAX_ELEMENTS:
-            raise InputError(f"an observation should hold 1 to {MAX_ELEMENTS:,} numbers.")
+        if not size:
+            raise InputError("the observation has no part that a network can read, such as a Box.")
+        if size > MAX_ELEMENTS:
+            raise InputError(f"an observation should hold at most {MAX_ELEMENTS:,} numbers.")
         if self.branched and len(self.branches) * int(self.branches.max()) > MAX_ELEMENTS:
             raise InputError(f"the action space {self.action} has too many options.")
 

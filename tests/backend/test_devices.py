@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -7,6 +8,7 @@ import pytest
 from asyncrl.backend import devices
 from asyncrl.backend.devices import CPU, ComputeDevice, find_device
 from asyncrl.backend.framework import tf
+from asyncrl.backend.process import hide_gpus
 from asyncrl.distributed.cluster import LEARNER, Task
 from asyncrl.errors import InputError
 from asyncrl.networks.local import LocalNetworks
@@ -85,3 +87,16 @@ def test_bfloat16_rounds_convolutions_and_leaves_dense_layers_exact():
         {"convolution": 1.000244140625, "dense": 1.000244140625},
         {"convolution": 1.0, "dense": 1.000244140625},
     ]
+
+
+def test_asyncrls_own_processes_keep_the_eager_context_off_the_gpus(monkeypatch):
+    calls = []
+    monkeypatch.setattr(tf.config, "set_visible_devices", lambda *given: calls.append(given))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    LocalNetworks(dict)
+    assert calls == [([], "GPU")] and os.environ["CUDA_VISIBLE_DEVICES"] == "0,1"
+    hide_gpus(from_everything=True)
+    assert os.environ["CUDA_VISIBLE_DEVICES"] == ""
+    monkeypatch.setattr("asyncrl.backend.process._is_dedicated", False)
+    LocalNetworks(dict)
+    assert len(calls) == 2

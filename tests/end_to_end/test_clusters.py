@@ -15,8 +15,8 @@ PATIENCE = 40
 
 
 def test_tasks_start_in_any_order_from_tf_config_and_all_exit_0(shell):
-    tasks = Tasks(shell, loopback_spec(ps=2, learner=1, worker=2))
-    idle = tasks.start_by_variable("learner:0")
+    tasks = Tasks(shell, loopback_spec(ps=2, learner=1, worker=2, evaluator=1))
+    idle, evaluator = tasks.start_by_variable("learner:0"), tasks.start_by_variable("evaluator:0")
     worker = tasks.start_by_variable("worker:1")
     master = tasks.start_by_variable("worker:0", TRAINING.replace("1G", "5k"))
     for task in (worker, master):
@@ -24,11 +24,13 @@ def test_tasks_start_in_any_order_from_tf_config_and_all_exit_0(shell):
     servers = [tasks.start_by_variable("ps:0")]
     says(master, "Waiting for ps:1")
     servers.append(tasks.start_by_variable("ps:1"))
-    for task in (master, worker, idle, *servers):
+    for task in (master, worker, idle, evaluator, *servers):
         assert "warning" not in task.finish(0).err
     assert "worker:1 has joined" in master.out
     assert "This run does not need learner:0" in idle.out
     assert shell.steps_saved() >= 5000
+    score = shell.metrics()[-1]["eval/return_mean"]
+    assert f"Step {shell.steps_saved():,} scores {score:g}." in evaluator.out
     assert (
         "already met its limit"
         in tasks.start("worker:0", "--resume run --wait-timeout 1").finish().out
@@ -129,9 +131,11 @@ def test_without_a_master_the_tasks_give_up_and_name_it(shell):
         assert f"gave up waiting for {whom} after {PATIENCE} s" in task.finish(1).err
 
 
-def test_a_nan_in_any_worker_ends_every_task_with_status_1(shell):
+def test_a_nan_in_every_step_ends_every_task_with_status_1(shell):
     tasks = Tasks(shell, loopback_spec(chief=1, ps=1, worker=1))
-    flags = f"--env {TOYS}:Faulty --set env.kwargs.fault=nan-reward --out run"
+    flags = (
+        f"--env {TOYS}:Faulty --set env.kwargs.fault=nan-reward --set env.kwargs.after=1 --out run"
+    )
     for task in [tasks.start("chief:0", flags), tasks.start("ps:0"), tasks.start("worker:0")]:
         last = task.finish(1).err.splitlines()[-1]
         assert "worker:0: environment tests.support.toy_envs:Faulty: a reward is NaN" in last

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import signal
 
@@ -12,6 +13,7 @@ import pytest
 from asyncrl.runs.checkpoint import read_checkpoint
 from tests.support.clusters import TRAINING, UNHURRIED
 from tests.support.commands import losses
+from tests.support.habit_envs import HABITS
 from tests.support.in_process import TOYS
 
 ENDLESS = f"asyncrl-train {TRAINING} --workers 2"
@@ -114,25 +116,32 @@ def test_a_lost_worker_is_named_and_restarted(shell, fault, report):
     rows = len(shell.metrics())
     run.wait_for(lambda: any(r["workers"] == 2 for r in shell.metrics()[rows:]), "both to work")
     run.process.terminate()
-    [warning] = run.finish(143).err.splitlines()
-    assert report in warning
+    warning, *stacks = run.finish(143).err.splitlines()
+    assert report in warning and len(stacks) == (fault == "hang")
+    for line in stacks:
+        assert re.search(
+            r'toy_envs.py", line \d+ in step', (shell.folder / line.split()[-1]).read_text()
+        )
 
 
-def test_crashes_show_the_users_traceback_once(shell):
-    run = shell.run(f"{FAULTY} --set env.kwargs.fault=raise", 1)
-    assert run.err.count("Traceback") == run.err.count('toy_envs.py", line') == 1
-    assert run.err.count("ZeroDivisionError: the simulator blew up") == 2 * 6
-    assert run.err.count("is given up after 5 restarts in a row") == 2
-    assert "acting.py" not in run.err
-    assert run.err.endswith("error: no worker is left.\n")
-    assert shell.steps_saved() == 2 * 6 * 32
+def test_a_fault_that_keeps_happening_ends_the_run_with_its_traceback(shell):
+    run = shell.run(
+        f"{FAULTY} --workers 1 --set env.kwargs.fault=raise --set env.kwargs.after=4", 1
+    )
+    warnings, error = run.err.split("error: no worker is left. ")
+    assert warnings.count("Traceback") == 1 and warnings.count(", and restarts in") == 5
+    assert "is given up after 5 restarts in a row" in error and "asyncrl/envs" not in error
+    assert 'toy_envs.py", line' in error and error.endswith("Error: the simulator blew up\n")
 
 
-def test_a_nan_in_one_worker_ends_the_run_with_finite_weights(shell):
-    run = shell.run(f"{FAULTY} --set env.kwargs.fault=nan-reward --set env.kwargs.once=failed", 1)
-    assert "toy_envs:Faulty: a reward is NaN" in run.err
-    assert len(run.err.splitlines()) == 1
-    assert read_checkpoint(shell.folder / "run/saved_model.h5").history.steps >= 32
+def test_a_nan_now_and_then_costs_only_its_episode_and_every_copy_is_closed(shell):
+    shell.run(
+        f"asyncrl-train --env {HABITS}:Unreliable --set env.kwargs.fault=nan --workers 1 --out run "
+        f"--set env.kwargs.at=503 --set env.wrappers=[{HABITS}:Lingering] --steps 20k"
+    )
+    last = shell.metrics()[-1]
+    assert last["step"] >= 20_000 and last["dropped_episodes"] == 32 and last["length_mean"] == 5
+    assert list(shell.folder.glob("*.open")) == []
 
 
 def test_each_dead_parameter_server_is_restarted_and_refilled(shell):

@@ -1,11 +1,16 @@
+import os
 import re
 import shutil
 import signal
+from contextlib import suppress
 
 import pytest
 
 import asyncrl
+from asyncrl.runs.checkpoint import read_checkpoint
+from asyncrl.runs.metrics import last_values
 from tests.support.commands import ROOT, wait_for
+from tests.support.habit_envs import SharesItsCoin
 from tests.support.in_process import TOYS, Rig
 from tests.support.toy_envs import Counter
 
@@ -61,6 +66,45 @@ def test_the_quickstart_example(shell):
     mean, one = re.findall(r"(?:Ten episodes|by hand): (\d+)", result.out)
     assert int(mean) > 60 and int(one) > 10  # Random play: 22.
     assert result.err == ""
+
+
+def test_commands_reach_a_restarted_worker_and_an_error_carries_its_cause(tmp_path):
+    class Curriculum(SharesItsCoin):
+        def crash(self):
+            with suppress(FileExistsError):
+                (tmp_path / "crashed").touch(exist_ok=False)
+                os.kill(os.getppid(), signal.SIGKILL)
+
+        def look_up(self, key):
+            return {}[key]
+
+    seen = []
+
+    def steer(episode, control):
+        seen.append(episode["info"]["pay"])
+        if len(seen) == 1:
+            control.call_envs("set_pay", 7)
+            control.set({"optimizer.learning_rate": 0.125, "optimizer.schedule": "constant"})
+            control.call_envs("crash")
+        if seen.count(7) == 1 and seen[-1] == 7:
+            control.save(tmp_path / "kept.h5")
+            control.call_envs("look_up", "price")
+
+    with pytest.raises(
+        asyncrl.RunError, match=r"(?s)test_python.py.* in look_up.*KeyError: 'price'"
+    ):
+        asyncrl.train(Curriculum, workers=1, algo="impala", out=tmp_path / "run", on_episode=steer)
+    assert (tmp_path / "crashed").exists() and read_checkpoint(
+        tmp_path / "kept.h5"
+    ).settings.env.isolate
+    assert last_values(tmp_path / "run/metrics.jsonl")["learning_rate"] == 0.125
+
+
+def test_the_bakery_example(shell):
+    result = shell.run(["python", ROOT / "examples/bakery.py", "300k"])
+    rule, agent = map(float, re.findall(r"(?:rule|agent) earns (-?\d+)", result.out))
+    assert "Level 2" in result.out and agent > 0.8 * rule > 0
+    assert (shell.folder / "bakery.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_treasure_example(shell):

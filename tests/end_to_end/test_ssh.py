@@ -36,14 +36,16 @@ def test_three_hosts_learn_cartpole_with_no_open_port(shell, lab):
 
 
 def test_errors_are_gathered_a_cut_heals_and_all_dies_with_the_launcher(shell, lab):
-    shutil.copy(ROOT / "tests/support/toy_envs.py", shell.folder / "my_envs.py")
+    (shell.folder / "here").mkdir()  # Only the launcher looks there, so the host needs a copy.
+    shutil.copy(ROOT / "tests/support/toy_envs.py", shell.folder / "here/my_envs.py")
     sshd = lab.start_sshd("b")
     command = (
-        "asyncrl-train --env my_envs:Faulty --set env.kwargs.fault=raise --steps 1G "
+        "env PYTHONPATH=here asyncrl-train --env my_envs:Faulty --set env.kwargs.fault=exit "
+        "--steps 1G "
         "--set env.kwargs.once=failed --hosts b:1 --algo impala --save-every 1s --out run"
     )
     run = lab.start("a", command)
-    says(run, "(?s)b: worker:0 crashed, and restarts .*my_envs.py.*the simulator blew up")
+    says(run, "b: worker:0 crashed, and restarts .*exited with status 0")
     trains_on(run, shell, workers=1)
 
     lab.cut("b")
@@ -65,7 +67,8 @@ def test_errors_are_gathered_a_cut_heals_and_all_dies_with_the_launcher(shell, l
 
 def test_every_unfit_host_is_named_before_anything_starts(shell, lab):
     (shell.folder / "here").mkdir()
-    shutil.copy(ROOT / "tests/support/toy_envs.py", shell.folder / "here/my_envs.py")
+    shutil.copy(ROOT / "tests/support/toy_envs.py", shell.folder / "here/toys.py")
+    (shell.folder / "here/my_envs.py").write_text("Counter = __import__('toys').Counter")
     (shell.folder / "older/asyncrl").mkdir(parents=True)
     (shell.folder / "older/asyncrl/__init__.py").write_text("__version__ = '0.0.1'")
     lab.start_sshd("a", "AllowStreamLocalForwarding no")
@@ -74,9 +77,11 @@ def test_every_unfit_host_is_named_before_anything_starts(shell, lab):
     lab.start_sshd("d", "StreamLocalBindMask 0")
     train = "env PYTHONPATH=here asyncrl-train --env my_envs:Counter --out run --hosts"
     lines = lab.start("a", f"{train} a:1,b:1,c:1,d:1,nobody@b:1").finish(2).err.splitlines()
+    assert "ModuleNotFoundError: No module named 'toys'" in lines
+    lines = [line for line in lines if "host " in line]
     expected = [
         "host a: its sshd refuses to forward a socket",
-        "host b: no module 'my_envs'",
+        "host b: building my_envs:Counter failed",
         "host c: it has asyncrl 0.0.1, but this machine has",
         "host d: its sshd opens tunnels to other users",
         "host nobody@b: ",

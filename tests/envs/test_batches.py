@@ -40,7 +40,7 @@ def test_native_cartpole_is_cartpole():
         ("infinite-reward", "reward is NaN or infinite"),
         ("no-reward", "reward should be one number, not None"),
         ("nan-observation", "observation holds NaN"),
-        ("wrong-shape", r"shape \(\), not \(1,\)"),
+        ("wrong-shape", r"shape \(2,\), not \(1,\)"),
         ("short-step", "step.. should return"),
     ],
 )

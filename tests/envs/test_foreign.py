@@ -69,7 +69,7 @@ def test_gyms_cartpole_plays_as_gymnasiums(python):
     [
         ("raise", Crash, r"(?s)toy_envs.py.*the simulator blew up"),
         ("exit", Crash, "exited with status 0"),
-        ("wrong-shape", RunError, r"shape \(\), not \(1,\)"),
+        ("wrong-shape", RunError, r"shape \(2,\), not \(1,\)"),
     ],
 )
 def test_a_fault_crosses_the_bridge_and_leaves_no_process(fault, error, message):
@@ -85,7 +85,7 @@ def test_a_fault_crosses_the_bridge_and_leaves_no_process(fault, error, message)
     [
         ("CartPole", "/nowhere/python", "cannot start --env-python /nowhere/python"),
         ("CartPole", "false", "exited with status 1"),
-        ("gym:CartPol", None, "Did you mean 'CartPole'"),
+        ("gym:CartPol", None, "Did you mean 'gym:CartPole'"),
         ("unity:game", None, "give that one's interpreter as --env-python"),
         pytest.param("CartPole", str(PYTHON), "needs gymnasium", marks=needs_foreign),
         pytest.param("unity:nowhere", str(PYTHON), "no Unity build at", marks=needs_foreign),

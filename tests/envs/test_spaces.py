@@ -104,7 +104,8 @@ def test_a_box_that_oversteps_its_bounds_is_named_once(caplog):
 @pytest.mark.parametrize(
     ("spaces", "message"),
     [
-        ((Dict(orders=Text(5)), Discrete(2)), r"observation\['orders'\] is a Text"),
+        ((Dict(orders=Text(5)), Discrete(2)), "has no part that a network can read"),
+        ((Text(5), Discrete(2)), "observation is a Text"),
         ((Discrete(2), Tuple([Discrete(2)])), "actions should be Box, .* not Tuple"),
     ],
 )

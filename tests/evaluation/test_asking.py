@@ -33,10 +33,16 @@ def test_probabilities_and_values_by_hand(tmp_path):
             agent.values(batch, action_masks=given)
 
 
-@pytest.mark.parametrize("algo", ["a3c", "dqn algo.target_sync_steps=100 replay.warmup=100"])
-def test_values_are_in_the_units_of_the_rewards(tmp_path, algo):
+def test_the_value_of_q_learning_is_that_of_the_best_legal_action(tmp_path):
+    rig = Rig(f"env={HABITS}:MaskedByMethod network.hidden=[] algo=dqn algo.dueling=false")
+    rig.set_weights({"q/bias": [1, 2, 5]})
+    agent, masks = asyncrl.load(rig.save(tmp_path / "x.h5")), [[1, 1, 0], [1, 0, 1], [1, 0, 0]]
+    assert agent.values(STATES, action_masks=masks).tolist() == [2, 5, 1]
+
+
+def test_values_are_in_the_units_of_the_rewards(tmp_path):
     rig = Rig(
-        f"env={HABITS}:Echo env.kwargs.pay=0 env.reset_options.bonus=1000 algo={algo} steps=12k "
+        f"env={HABITS}:Echo env.kwargs.pay=0 env.reset_options.bonus=1000 steps=12k "
         "algo.gamma=0.5 envs_per_worker=4 algo.rollout_length=5 optimizer.learning_rate=0.02 "
         "network.hidden=[]"
     )

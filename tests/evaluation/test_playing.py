@@ -120,9 +120,9 @@ def test_the_agent_refuses_bad_observations(saved, observation):
 
 
 def test_nothing_is_imported_without_trust(saved, monkeypatch):
-    path = saved(f"env={TOYS}:Counter")
+    path = saved(f"env={TOYS}:Treadmill")
     monkeypatch.delitem(sys.modules, TOYS)
-    with pytest.raises(asyncrl.InputError, match=f"import or start '{TOYS}:Counter'.*--trust"):
+    with pytest.raises(asyncrl.InputError, match=f"import or start '{TOYS}:Treadmill'.*--trust"):
         asyncrl.evaluate(path)
     asyncrl.load(path).act([1.0])
     assert TOYS not in sys.modules

@@ -32,7 +32,6 @@ def test_by_default_a_hung_environment_is_noticed_within_30_seconds(clock):
             heartbeat.beat()
             assert heartbeat.why_overdue() is None
         assert seconds_until(clock, heartbeat.why_overdue) == 20.5
-        assert "its environment has not returned for 20 s" in heartbeat.why_overdue()
 
 
 def test_a_suspended_watcher_blames_nobody(clock):

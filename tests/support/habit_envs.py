@@ -3,10 +3,12 @@
 import os
 import socket
 import time
+import uuid
 from pathlib import Path
 
 import gymnasium
 import numpy as np
+import psutil
 from gymnasium import spaces
 
 HABITS = __name__
@@ -173,14 +175,14 @@ class Wanders(Echo):
         return np.zeros((16, 16, 3), np.uint8)
 
 
-class Lingers(Echo):
-    """It leaves a file behind unless it is closed, which takes a while."""
+class Lingering(gymnasium.Wrapper):
+    """It leaves a file behind unless it is closed. Closing a sound copy in a worker takes a while."""
 
-    def __init__(self, seconds):
-        super().__init__()
-        self.seconds, self.file = seconds, Path(f"{os.getpid()}-{id(self)}.open")
+    def __init__(self, env):
+        super().__init__(env)
+        self.file = Path(f"{uuid.uuid4().hex}.open")
         self.file.touch()
 
     def close(self):
-        time.sleep(self.seconds)
+        time.sleep(0.5 * (self.env.left > 0 and psutil.Process().name() == "asyncrl-w0"))
         self.file.unlink()

@@ -1,6 +1,7 @@
 """Keras builders, sound and unsound."""
 
 import keras
+import tensorflow as tf
 from keras import layers
 
 
@@ -66,3 +67,7 @@ class Watching(keras.layers.Layer):
         if hasattr(x, "numpy") and tf.executing_eagerly():
             WATCHED.append(x.numpy())
         return x
+
+
+def watched(observation):
+    return layers.Dense(4)(Watching()(observation))

@@ -208,7 +208,7 @@ class Faulty(Counter):
             "infinite-reward": (1, np.float32("-inf")),
             "no-reward": (1, None),
             "nan-observation": (0, np.array([np.nan])),
-            "wrong-shape": (0, 3.0),
+            "wrong-shape": (0, [3.0, 3.0]),
         }[self.fault]
         result[index] = value
         return result
