@@ -68,9 +68,10 @@ def preload_tensorflow() -> None:
     # The three digits of bfloat16 are too few for values and logits.
     products = "MatMul,BatchMatMul,BatchMatMulV2,Einsum"
     os.environ["TF_AUTO_MIXED_PRECISION_GRAPH_REWRITE_ALLOWLIST_REMOVE"] = products
-    # Keras would spend a second on importing matplotlib. An entry of None makes that import fail.
+    # These two are optional, and would take two seconds. An entry of None makes an import fail.
     modules: dict[str, Any] = sys.modules
-    modules.setdefault("matplotlib", None)
+    skipped = {"matplotlib", "scipy"} - modules.keys()
+    modules.update(dict.fromkeys(skipped))
     gc.disable()
     try:
         load_tensorflow()
@@ -78,5 +79,5 @@ def preload_tensorflow() -> None:
         # A collection writes to every object that it visits, which would unshare their pages.
         gc.freeze()
         gc.enable()
-        if modules["matplotlib"] is None:
-            del modules["matplotlib"]
+        for name in skipped:
+            del modules[name]

@@ -61,7 +61,7 @@ def test_a_network_sees_numbers_in_acting_and_in_learning(train, algo):
         Echo,
         own,
         algo=algo,
-        network=f"tests.support.own_networks:watched",
+        network="tests.support.own_networks:watched",
         steps=40,
         envs_per_worker=4,
     )

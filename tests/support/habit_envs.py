@@ -176,7 +176,7 @@ class Wanders(Echo):
 
 
 class Lingering(gymnasium.Wrapper):
-    """It leaves a file behind unless it is closed. Closing a sound copy in a worker takes a while."""
+    """It leaves a file behind unless it is closed. A worker's sound copy closes slowly."""
 
     def __init__(self, env):
         super().__init__(env)
