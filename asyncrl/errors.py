@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import difflib
+import shlex
+import sys
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
@@ -37,6 +39,11 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence to append to an error, or nothing when no choice is close."""
     match = nearest(word, choices)
     return f" Did you mean {match!r}?" if match else ""
+
+
+def install_command(*packages: str) -> str:
+    """The `pip` on the PATH may belong to another interpreter."""
+    return " ".join(map(shlex.quote, [sys.executable, "-m", "pip", "install", *packages]))
 
 
 def user_traceback(error: BaseException) -> str:

@@ -124,7 +124,9 @@ def arguments(
     signature = signature_of(function)
     for word in kwargs:
         if not takes(function, word):
-            hint = did_you_mean(word, signature.parameters)
+            free = list(signature.parameters.values())[positional:]
+            named = [x.name for x in free if x.kind in (x.POSITIONAL_OR_KEYWORD, x.KEYWORD_ONLY)]
+            hint = did_you_mean(word, named)
             raise InputError(f"{name} takes no argument {word!r}.{hint}")
     asked = {word: x for word, x in (offered or {}).items() if word in signature.parameters}
     try:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from asyncrl.backend.calls import session_config
 from asyncrl.backend.framework import tf
-from asyncrl.errors import InputError
+from asyncrl.errors import InputError, install_command
 
 _CPU_INFO = Path("/proc/cpuinfo")
 _BFLOAT16_FLAGS = {"avx512_bf16", "amx_bf16"}
@@ -48,7 +48,8 @@ def find_device(role: str, device: str, threads: int, turn: int = 0) -> ComputeD
         return ComputeDevice(kind, int(number or 0), threads)
     gpus = len(tf.config.list_physical_devices("GPU"))
     if int(number or 0) >= gpus:
-        hint = "" if gpus else " Install a driver, and run: pip install 'tensorflow[and-cuda]'"
+        command = install_command("tensorflow[and-cuda]")
+        hint = "" if gpus else f" Install a driver, and run: {command}"
         raise InputError(
             f"resources.{role}_device is {device}, but TensorFlow sees {gpus} GPU(s) here.{hint}"
         )

@@ -15,13 +15,16 @@ from rich.table import Table
 from rich.text import Text
 
 from asyncrl.config.units import format_score
+from asyncrl.evaluation.trust import evaluated_variables, needs_trust
 from asyncrl.launch.request import Request
 from asyncrl.master.display import Display, Progress
-from asyncrl.master.plan import Run
+from asyncrl.master.plan import Plan, Run
+from asyncrl.variables import names_in
 
 _ROOM_FOR_CTRL_C = 3
 """The terminal echoes ^C after the bar, and a line that wrapped would be drawn twice."""
 _LAUNCH_FLAGS = ("cluster", "task", "cluster_key", "hosts", "ps_tasks", "remote_python")
+_MODULES = {"eval": "evaluate"}
 
 
 def describe_ending(run: Run) -> str:
@@ -82,6 +85,22 @@ def open_display() -> Iterator[Display]:
         bar.close()
 
 
+def next_steps(request: Request, run: Run, plan: Plan, is_interrupted: bool) -> list[str]:
+    """The commands that may follow a run that was saved."""
+    settings, renders = plan.settings, plan.problem.renders
+    checkpoint = run.best_checkpoint if run.best_checkpoint.exists() else run.checkpoint
+    flags = " --render" * renders + " --trust" * needs_trust(settings)
+    title = "Watch it play" if renders else "Evaluate it"
+    lines = [f"{title}: {how_to_run('eval', checkpoint)}{flags}"]
+    needed = evaluated_variables(settings, settings.env)
+    if is_interrupted:
+        lines.append(f"Resume it: {how_to_resume(request, run.checkpoint.parent)}")
+        needed = names_in(settings.model_dump())
+    if unset := " ".join(f"{name}=VALUE" for name in needed if name not in os.environ):
+        lines.append(f"Secrets are not saved, so first set them: export {unset}")
+    return lines
+
+
 def how_to_run(command: str, path: Path) -> str:
     return f"{_sibling(command)} {_quoted(path)}"
 
@@ -98,6 +117,8 @@ def _sibling(name: str) -> str:
     called_as = Path(os.environ.get("ASYNCRL_CALLED_AS", sys.argv[0]))
     sibling = called_as.with_name(f"asyncrl-{name}")
     on_path = shutil.which(sibling.name)
+    if not (sibling.exists() or on_path):
+        return shlex.join([sys.executable, "-m", f"asyncrl.cli.{_MODULES.get(name, name)}"])
     if not sibling.exists() or (on_path and sibling.samefile(on_path)):
         return sibling.name
     return _quoted(sibling) if sibling.parent != Path() else f"./{sibling}"

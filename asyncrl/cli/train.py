@@ -135,7 +135,7 @@ def _train() -> int:
 
 
 def _train_one(request: Request) -> int:
-    from asyncrl.cli.progress import describe_ending, how_to_resume, how_to_run, open_display
+    from asyncrl.cli.progress import describe_ending, next_steps, open_display
     from asyncrl.launch.launcher import launch_run
     from asyncrl.master.display import Display
 
@@ -144,15 +144,13 @@ def _train_one(request: Request) -> int:
         outcome = launch_run(request, display)
     if outcome is None:
         return 0
-    run, settings = outcome
+    run, plan = outcome
     is_interrupted = run.stopped_by in signal.Signals.__members__
     say(describe_ending(run))
     if run.directory is not None:
         say(f"Saved: {run.checkpoint}")
-        trust = " --trust" if settings.env.imports() or settings.agent_imports() else ""
-        say(f"Watch it play: {how_to_run('eval', run.best_checkpoint)} --render{trust}")
-        if is_interrupted:
-            say(f"Resume it: {how_to_resume(request, run.directory)}")
+        for line in next_steps(request, run, plan, is_interrupted):
+            say(line)
     return 128 + signal.Signals[run.stopped_by] if is_interrupted else 0
 
 

@@ -1,11 +1,26 @@
 """Settings that are each valid, but do not go with the algorithm or the problem."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection
 
-from asyncrl.config.presets import Preset, Trait, TransitionSettings, presets
+from asyncrl.config.presets import ANY_ACTIONS, Preset, Trait, TransitionSettings, presets
 from asyncrl.config.settings import CNNS, Settings
 from asyncrl.errors import InputError
 from asyncrl.imports import is_path
+
+_ACTIONS = {
+    ANY_ACTIONS: "any actions",
+    ("discrete", "branched"): "discrete actions",
+    ("discrete",): "one discrete choice",
+    ("continuous",): "bounded continuous actions",
+}
+
+
+def why_no_memory(settings: Settings) -> str:
+    """Empty if the algorithm takes an LSTM."""
+    if is_path(settings.algo.name) and isinstance(settings.algo, TransitionSettings):
+        return "it learns from single transitions"
+    return presets()[settings.algo.family].why_no_memory
 
 
 def check_choices(settings: Settings) -> None:
@@ -13,13 +28,11 @@ def check_choices(settings: Settings) -> None:
     name, replay = settings.algo.name, settings.replay.name
     preset = presets()[settings.algo.family]
     kind = "uniform" if is_path(replay) else replay
-    is_custom_dqn = is_path(name) and isinstance(settings.algo, TransitionSettings)
-    why = "it learns from single transitions" if is_custom_dqn else preset.why_no_memory
-    if settings.network.lstm and why:
-        able = _algorithms_that(lambda other: not other.why_no_memory)
+    if settings.network.lstm and (why := why_no_memory(settings)):
+        able = _algorithms_that(lambda other: not other.why_no_memory, settings)
         raise InputError(f"{name} takes no --lstm, because {why}. --lstm works with: {able}.")
     if "name" in settings.replay.model_fields_set and kind not in preset.replays:
-        able = _algorithms_that(lambda other: kind in other.replays)
+        able = _algorithms_that(lambda other: kind in other.replays, settings)
         if preset.replays == ("none",):
             raise InputError(f"{name} cannot learn from a replay. --replay works with: {able}.")
         needs = " or ".join(preset.replays)
@@ -47,19 +60,22 @@ def check_fit(settings: Settings, traits: Collection[Trait]) -> None:
     if settings.network.motion_gain is not None and not has_frames:
         raise InputError("network.motion_gain needs Atari, or images and env.frame_stack above 1.")
     replay, name = settings.replay, settings.algo.name
-    if replay.actor_priorities and replay.name != "prioritized":
-        raise InputError("replay.actor_priorities needs --replay prioritized.")
     resources = settings.resources
     if not settings.central and (resources.learner_device != "cpu" or resources.learner_threads):
+        preset = presets()[settings.algo.family]
+        is_possible = "central" in preset.topologies and not settings.repeatable
+        needs = "--topology central" if is_possible else "a central learner"
         raise InputError(
-            "resources.learner_device and learner_threads need --topology central. In the workers "
-            "topology, set resources.worker_device and worker_threads."
+            f"resources.learner_device and resources.learner_threads need {needs}. In the workers "
+            "topology, set resources.worker_device and resources.worker_threads."
         )
     if isinstance(settings.algo, TransitionSettings):
         if replay.prefill == "random" and replay.name == "none":
             raise InputError("replay.prefill=random needs a replay. Add --replay uniform.")
         if settings.network.lstm and replay.actor_priorities:
             raise InputError("replay.actor_priorities cannot be used with --lstm.")
+        if replay.actor_priorities and replay.name != "prioritized":
+            raise InputError("replay.actor_priorities needs --replay prioritized.")
         if settings.burn_in > settings.algo.rollout_length:
             raise InputError("algo.burn_in should be at most algo.rollout_length.")
         if settings.network.critic is not None and "continuous" not in traits:
@@ -126,9 +142,28 @@ def check_actions(settings: Settings, traits: Collection[Trait]) -> None:
     kinds = {kind for kind in reasons if kind in traits}
     for kind, reason in reasons.items():
         if kind in kinds and kind not in presets()[settings.algo.family].actions:
-            able = _algorithms_that(lambda other: kinds.issubset(other.actions))
+            able = ", ".join(_candidates(lambda other: kinds.issubset(other.actions), settings))
             raise InputError(f"{name} {reason}. Use one of these algorithms: {able}.")
 
 
-def _algorithms_that(can: Callable[[Preset], bool]) -> str:
-    return ", ".join(name for name, preset in presets().items() if can(preset))
+def _algorithms_that(can: Callable[[Preset], bool], given: Settings | None = None) -> str:
+    """They are grouped by the actions that they take, since the environment's may be unknown."""
+    groups = defaultdict(list)
+    for name in _candidates(can, given):
+        groups[_ACTIONS[presets()[name].actions]].append(name)
+    return "; ".join(f"{', '.join(names)} ({actions})" for actions, names in groups.items())
+
+
+def _candidates(can: Callable[[Preset], bool], given: Settings | None) -> list[str]:
+    """Those that also take the other choices that the user has `given`, unless none does."""
+    able = [name for name, preset in presets().items() if can(preset)]
+    return [name for name in able if given and _takes(presets()[name], given)] or able
+
+
+def _takes(preset: Preset, given: Settings) -> bool:
+    replay = "uniform" if is_path(given.replay.name) else given.replay.name
+    return (
+        not (given.network.lstm and preset.why_no_memory)
+        and ("name" not in given.replay.model_fields_set or replay in preset.replays)
+        and ("topology" not in given.model_fields_set or given.topology in preset.topologies)
+    )

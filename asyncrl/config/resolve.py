@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from asyncrl.config import compatibility
-from asyncrl.config.layers import SECTIONS, merge
+from asyncrl.config.layers import SECTIONS, leaves, merge
 from asyncrl.config.machine import usable_cores
 from asyncrl.config.presets import (
     ALGORITHMS,
@@ -141,19 +141,25 @@ def _explain(key: str, problem: Any, algorithm: str) -> str:
 
 
 def _explain_unknown(key: str, value: Any, algorithm: str) -> str:
-    if isinstance(value, dict) and value:
-        key = f"{key}.{next(iter(value))}"
+    wrong, inner = key, next(iter(leaves(value)), "") if isinstance(value, dict) else ""
+    key = f"{key}.{inner}" if inner else key
     owners = [name for name, preset in presets().items() if key in help_lines(preset.settings)]
     if owners and algorithm not in owners:
         return f"{key} is a setting of {', '.join(owners)}, not of {algorithm}."
     known = help_lines(presets()[algorithm].settings)
     by_last_part = {name.rpartition(".")[2]: name for name in known if not name.endswith(".name")}
     last_part = key.rpartition(".")[2]
+    named = [section for section in SECTIONS if f"{section}.name" in known and not inner]
+    mappings = [name for name in known if name.endswith(("kwargs", "options"))]
+    mapping = nearest(wrong, known) if inner and "." in wrong else None
     match = (
-        by_last_part.get(last_part)
-        or nearest(key, [*known, *SECTIONS])
+        (f"{mapping}.{inner}" if mapping in mappings else None)
+        or by_last_part.get(last_part)
+        or nearest(key, [*known, *named])
         or by_last_part.get(nearest(last_part, by_last_part) or "")
     )
+    if match in mappings and "." in key and inner:  # As in envv.kwargs.size.
+        match = f"{match}.{last_part}"
     hint = (
         f"Did you mean {match!r}?"
         if match

@@ -5,6 +5,7 @@ certificate and trusts no other, so only a holder of the same file gets through 
 """
 
 import os
+import shlex
 import ssl
 import stat
 import tempfile
@@ -32,7 +33,8 @@ def find_key(named: Path | None) -> Path:
             _make_key(path)
         context(path, is_server=False)
         if path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
-            raise InputError(f"other users can read the cluster key. Run: chmod 600 {path}")
+            command = shlex.join(["chmod", "600", str(path)])
+            raise InputError(f"other users can read the cluster key. Run: {command}")
     except OSError as error:
         why = "it holds no key" if isinstance(error, ssl.SSLError) else error.strerror
         raise InputError(f"cannot use the cluster key {path}: {why}. {advice(path)}") from None

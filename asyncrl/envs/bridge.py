@@ -14,13 +14,13 @@ from asyncrl.envs.portable.simulation import About, Recipe, Simulation
 from asyncrl.errors import Crash, InputError, RunError
 
 _BOOTSTRAP = """
-import sys, types
+import shlex, sys, types
 if sys.version_info < (3, 7):
     sys.exit("--env-python needs Python 3.7 or later.")
 try:
     import numpy
 except ImportError:
-    sys.exit("--env-python needs NumPy: %s -m pip install numpy" % sys.executable)
+    sys.exit("--env-python needs NumPy: %s -m pip install numpy" % shlex.quote(sys.executable))
 sys.modules["asyncrl"] = types.ModuleType("asyncrl")
 sys.modules["asyncrl"].__path__ = [sys.argv.pop()]
 from asyncrl.envs.portable.server import serve

@@ -62,6 +62,7 @@ class Problem:
     footprint: Footprint = field(default_factory=Footprint)
     may_share_state: bool = False
     """False if its copies are known to leave each other alone, as Gymnasium's own do."""
+    renders: bool = True
 
 
 def settle(given: Layer, inspect: Callable[[Settings], Problem]) -> tuple[Settings, Problem]:
@@ -136,7 +137,8 @@ def inspect_env(
     )
     is_known = settings.name.startswith(UNITY) or (is_gymnasiums and not settings.wrappers)
     problem = Problem(derived, policies, traits, settings.frame_stack, description, defaults)
-    return replace(problem, may_share_state=not is_known)
+    renders = "pixels" in traits if inner.about.renders is None else inner.about.renders
+    return replace(problem, may_share_state=not is_known, renders=renders)
 
 
 def _inspect_game(

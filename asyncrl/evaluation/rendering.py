@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from ctypes.util import find_library
 from pathlib import Path
 
 import numpy as np
@@ -27,9 +28,11 @@ def is_plainly_headless() -> bool:
 
 
 def prepare_to_draw() -> None:
-    """Without a display, choose the dummy driver, because SDL prints errors as it searches."""
+    """Choose drivers that need no display. SDL would print errors, and MuJoCo would fail."""
     if is_plainly_headless():
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+        if not os.environ.keys() & {"MUJOCO_GL", "PYOPENGL_PLATFORM"} and find_library("EGL"):
+            os.environ["MUJOCO_GL"] = "egl"
 
 
 def has_display() -> bool:

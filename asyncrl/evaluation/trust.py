@@ -43,6 +43,17 @@ def check_trust(
         )
 
 
+def needs_trust(settings: Settings) -> bool:
+    """Whether `asyncrl-eval` asks for --trust. It has nothing that this process holds."""
+    reads = any(not name.startswith(PREFIX) for name in evaluated_variables(settings, settings.env))
+    return reads or bool(settings.env.imports() or settings.agent_imports())
+
+
+def evaluated_variables(settings: Settings, env: EnvSettings | None) -> list[str]:
+    used = [env and env.model_dump(), settings.model_dump(include={"algo", "network"})]
+    return variables.names_in(used)
+
+
 def _path_of(entry_point: Any) -> str:
     module, name = (getattr(entry_point, x, None) for x in ("__module__", "__qualname__"))
     return entry_point if isinstance(entry_point, str) else f"{module}:{name}"
@@ -50,8 +61,7 @@ def _path_of(entry_point: Any) -> str:
 
 def variables_in(settings: Settings, env: EnvSettings | None = None) -> list[str]:
     """The environment variables that evaluating reads, as $NAME, except those of asyncrl itself."""
-    used = [env and env.model_dump(), settings.model_dump(include={"algo", "network"})]
-    names = variables.names_in(used)
+    names = evaluated_variables(settings, env)
     return [f"${x}" for x in names if not x.startswith(PREFIX) and x not in variables.held]
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from asyncrl.algorithms.policy_set import make_algorithm
 from asyncrl.envs.policies import SOLE, Policies
 from asyncrl.envs.portable.seeding import globals_preserved
-from asyncrl.errors import InputError, RunError, did_you_mean
+from asyncrl.errors import InputError, RunError, did_you_mean, install_command
 from asyncrl.evaluation.options import Options, check_options
 from asyncrl.evaluation.trust import trusted_agent
 from asyncrl.exporting.check import largest_error
@@ -69,7 +69,8 @@ def export_policy(
             draft, note = Path(folder, "policy" + (_SUFFIXES[kind] or "")), Path(folder, "note")
             model, error = _write(agent, policy, kind, draft, request.policy == "softmax")
             describe = partial(note_text, agent, policy, model, out, kind)
-            note.write_text(describe([unscored(*x) for x in scored.items()]), "utf-8", "replace")
+            for_now = [unscored(checkpoint, *x) for x in scored.items()]
+            note.write_text(describe(for_now), "utf-8", "replace")
             for new, destination in ((draft, out), (note, _note_of(out))):
                 copy_permissions(destination, new)
                 new.replace(destination)
@@ -143,7 +144,8 @@ def _check_format(out: Path, kind: str | None) -> str:
         needs = f"end in {suffix}" if suffix else "be a directory's name, without .keras or .onnx"
         raise InputError(f"for --format {kind}, {out} should {needs}.")
     if kind == "onnx" and not all(map(importlib.util.find_spec, ("tf2onnx", "onnxruntime"))):
-        raise InputError("an ONNX export needs two more packages: pip install tf2onnx onnxruntime")
+        command = install_command("tf2onnx", "onnxruntime")
+        raise InputError(f"an ONNX export needs two more packages: {command}")
     return kind
 
 

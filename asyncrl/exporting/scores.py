@@ -13,15 +13,16 @@ from asyncrl.errors import InputError, RunError
 from asyncrl.evaluation.episodes import evaluate_checkpoint
 from asyncrl.evaluation.options import Options
 from asyncrl.evaluation.rendering import StopEvaluation
-from asyncrl.evaluation.trust import Untrusted
+from asyncrl.evaluation.trust import Untrusted, needs_trust
 from asyncrl.runs.checkpoint import Checkpoint
 
 _SECONDS = 60.0
 """The time limit for scoring each policy, unless the user has asked for a number of episodes."""
 
 
-def unscored(subject: str, options: Options) -> str:
+def unscored(checkpoint: Checkpoint, subject: str, options: Options) -> str:
     command = f"asyncrl-eval FILE --policy {options.policy} --epsilon {options.epsilon:g}"
+    command += " --trust" * needs_trust(checkpoint.settings)
     return f"{subject} has not been scored. `{command}` scores it."
 
 
@@ -38,7 +39,7 @@ def describe_scores(
     """
     sentences, reason = [], None
     for subject, options in scored.items():
-        sentences.append(unscored(subject, options))
+        sentences.append(unscored(checkpoint, subject, options))
         if not options.episodes or checkpoint.settings.env.name == EDITOR:
             continue
         try:

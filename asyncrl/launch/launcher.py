@@ -54,7 +54,7 @@ def dry_run(request: Request, signals: StopSignals) -> Settings:
 
 def launch_run(
     request: Request, display: Display, listener: Listener | None = None
-) -> tuple[Run, Settings] | None:
+) -> tuple[Run, Plan] | None:
     """A cluster's task that is not the master has no run to return."""
     launch, listener = choose_launch(request), listener or Listener()
     signals = (probe := launch.open_probe()).signals
@@ -75,7 +75,7 @@ def launch_run(
         plan = make_plan(launch, probe, stored)
         settings = plan.settings
         if stored is not None and (ended := _reopen(stored, plan, launch, display)):
-            return ended, settings
+            return ended, plan
         places = launch.check(plan, signals)
         run, run_id = found, uuid.uuid4().hex
         if found is None and not request.no_save:
@@ -91,7 +91,7 @@ def launch_run(
         if found and not (plan.restored or plan.init_from):
             display.note("The run had no checkpoint yet, so it starts from new weights.")
         listener.begin(settings)
-        return launch.train(plan, run_id, RunWriter(run, display, listener), signals), settings
+        return launch.train(plan, run_id, RunWriter(run, display, listener), signals), plan
 
 
 def _reopen(stored: StoredRun, plan: Plan, launch: Launch, display: Display) -> Run | None:

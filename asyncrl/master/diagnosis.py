@@ -4,6 +4,7 @@ import math
 from collections import deque
 from statistics import fmean
 
+from asyncrl.config.compatibility import why_no_memory
 from asyncrl.config.presets import ActorCriticSettings
 from asyncrl.config.settings import Settings
 from asyncrl.config.units import format_score
@@ -27,7 +28,6 @@ _NOTABLE_GAIN = 0.1
 """As a share of the whole gain over random play."""
 _LONGEST_USUAL_EPISODE = 5000
 _FEW_STEPS_FOR_IMAGES = 500_000
-_RISING = "The score is still rising. Train for longer, with a higher --steps or --max-time."
 
 
 class Diagnosis:
@@ -95,7 +95,13 @@ class Diagnosis:
 
     def final_note(self) -> str | None:
         """For a run that has learned, but not all that it could."""
-        return _RISING if self._is_rising() else None
+        return self._rising() if self._is_rising() else None
+
+    def _rising(self) -> str:
+        """Raising one limit does nothing while the other one stays."""
+        limits = {"--steps": self._settings.steps, "--max-time": self._settings.max_time}
+        flags = " and ".join(flag for flag, limit in limits.items() if limit) or "--steps"
+        return f"The score is still rising. Train for longer, with a higher {flags}."
 
     def _cause(self) -> str:
         seen = {score for _, scores in self._samples for score in scores} | {*self._scores}
@@ -105,10 +111,10 @@ class Diagnosis:
                 f"{what}, so there was nothing to learn from. Reward progress towards the goal, or "
                 "start some episodes nearer to it."
             )
-        if self._is_rising() or not self._row["updates"]:
-            return (
-                _RISING if self._row["updates"] else "It has made no update yet. Train for longer."
-            )
+        if not self._row["updates"]:
+            return "It has made no update yet. Train for longer."
+        if self._is_rising():
+            return self._rising()
         if self._has_collapsed():
             return (
                 "The policy's entropy has collapsed, so it has stopped exploring. Raise "
@@ -125,9 +131,17 @@ class Diagnosis:
         if self._explained and fmean(self._explained) < _NOTHING_EXPLAINED:
             return (
                 "The value estimate explains nothing of the returns. Check that the observation "
-                "shows what the reward depends on. If that lies in earlier steps, try --lstm."
+                f"shows what the reward depends on.{self._memory_advice()}"
             )
-        return "Check that actions affect the reward. Then train for longer, or try another --algo."
+        return (
+            "Check that actions affect the reward. Then train for longer, or start a new run with "
+            "another --algo."
+        )
+
+    def _memory_advice(self) -> str:
+        if self._settings.network.lstm or why_no_memory(self._settings):
+            return ""
+        return " If that lies in earlier steps, start a new run with --lstm."
 
     def _is_rising(self) -> bool:
         earlier = [x for step, x in self._samples if step <= _EARLIER * self._row["step"]]

@@ -61,9 +61,12 @@ def check_memory(
         jobs = [task.job for task in tasks] + ["worker"] * evaluators
         processes = _TENSORFLOW + sum(_PROCESS[job] for job in jobs)
         processes += (workers + learners) * _CONVOLUTIONS * settings.convolutions
-        needs["processes (--workers)"] = processes + (workers + evaluators) * footprint.shared
+        # A cluster spec or --hosts fixes the number of workers, and 1 cannot be lowered.
+        flag = " (--workers)" * (1 < workers == settings.workers)
+        needs[f"processes{flag}"] = processes + (workers + evaluators) * footprint.shared
         copies = workers * settings.envs_per_worker + evaluators
-        needs["environments (--envs-per-worker)"] = copies * footprint.each_copy
+        flag = " (--envs-per-worker)" * (settings.envs_per_worker > 1)
+        needs[f"environments{flag}"] = copies * footprint.each_copy
     if (needed := sum(needs.values())) > (available := available_memory()):
         largest = sorted(
             (name for name in needs if needs[name] > needed / 20), key=needs.__getitem__
@@ -71,7 +74,7 @@ def check_memory(
         parts = ", ".join(f"{needs[name] / 1e9:,.1f} GB for {name}" for name in reversed(largest))
         raise MemoryShortage(
             f"the run needs about {needed / 1e9:,.1f} GB of memory here, and {available / 1e9:.1f} "
-            f"GB is free. Lower one of these: {parts}."
+            f"GB is free. Free some, or lower one of these: {parts}."
         )
     count, least = ("two rollouts", 2 * rollout) if settings.burn_in else ("one rollout", rollout)
     if settings.replay.name != "none" and capacity < least * settings.workers:

@@ -85,7 +85,7 @@ def test_a_fault_crosses_the_bridge_and_leaves_no_process(fault, error, message)
     [
         ("CartPole", "/nowhere/python", "cannot start --env-python /nowhere/python"),
         ("CartPole", "false", "exited with status 1"),
-        ("gym:CartPol", None, "Did you mean 'CartPole'"),
+        ("gym:CartPol", None, "Did you mean 'gym:CartPole'"),
         ("unity:game", None, "give that one's interpreter as --env-python"),
         pytest.param("CartPole", str(PYTHON), "needs gymnasium", marks=needs_foreign),
         pytest.param("unity:nowhere", str(PYTHON), "no Unity build at", marks=needs_foreign),

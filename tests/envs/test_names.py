@@ -61,7 +61,7 @@ def test_atari_protocols(settings, protocol):
         ({"name": "no_such_module:Env"}, "no module 'no_such_module'"),
         ({"name": "envs/maze.py:Maze"}, "module:name"),
         ({"name": "__main__:Maze"}, "Move it into a module"),
-        ({"name": f"{TOYS}:Tredmill"}, "Did you mean 'Treadmill'"),
+        ({"name": f"{TOYS}:Tredmill"}, f"Did you mean '{TOYS}:Treadmill'"),
         ({"name": f"{TOYS}:not_an_env"}, "not a gymnasium.Env"),
         ({"name": f"{TOYS}:Faulty"}, "missing a required argument: 'fault'"),
         ({"name": "Pendulum", "kwargs": {"gg": 1}}, "no argument 'gg'. Did you mean 'g'"),

@@ -19,6 +19,17 @@ def restore_numpy_names() -> None:
             vars(np).setdefault(name, value)
 
 
+class _GivesFloats(np.ndarray):
+    """An action for gym's Box2D environments, which compute forces from its items.
+
+    Under NumPy 2 such a force would stay a float32, which Box2D refuses.
+    """
+
+    def __getitem__(self, key: Any) -> Any:
+        found = super().__getitem__(key)
+        return float(found) if isinstance(found, np.floating) else found
+
+
 def descends_from(kind: type, library: str, name: str) -> bool:
     """Like `issubclass`, but without importing the library."""
     return any(
@@ -41,6 +52,9 @@ class Legacy:
         # A wrapper takes any keyword, so ask what it wraps.
         self._bare = getattr(env, "unwrapped", env)
         self._resets_with_seed = "seed" in imports.signature_of(self._bare.reset).parameters
+        self._needs_floats = any(
+            descends_from(type(self._bare), "gym", name) for name in ("LunarLander", "CarRacing")
+        )
 
     def __getattr__(self, name: str) -> Any:
         """To a Gymnasium wrapper, this is the `unwrapped` environment."""
@@ -61,6 +75,8 @@ class Legacy:
         return result if self._has_info(result) else (result, {})
 
     def step(self, action: Any) -> Any:
+        if self._needs_floats and isinstance(action, np.ndarray):
+            action = action.view(_GivesFloats)
         result = self.env.step(action)
         if not isinstance(result, (tuple, list)) or len(result) != 4:
             return result

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from asyncrl.envs.portable.scene import Scene, SceneStep
-from asyncrl.envs.portable.simulation import MASK, About, Recipe, draw, frame_rate
+from asyncrl.envs.portable.simulation import MASK, About, Recipe, draw, frame_rate, renders
 from asyncrl.envs.portable.space_codec import encode_both
 from asyncrl.envs.portable.wrapper_state import WrapperState
 from asyncrl.errors import InputError, broken
@@ -30,7 +30,8 @@ class ParallelScene(Scene):
             for name, agent in self._agents.items()
         }
         rate = frame_rate(self._env, self.recipe.action_repeat)
-        return About(self.recipe.name, self._origin, spaces, {}, self.recipe.step_limit, rate)
+        name, limit = self.recipe.name, self.recipe.step_limit
+        return About(name, self._origin, spaces, {}, limit, rate, renders(self._env))
 
     def begin(self, seed: int | None) -> dict[str, Any]:
         first = self._env.reset(**self.recipe.reset_arguments(seed))

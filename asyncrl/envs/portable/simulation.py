@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
@@ -12,6 +13,8 @@ from asyncrl.errors import InputError, did_you_mean
 
 MASK = "action_mask"
 """The key of an observation or an `info` that says which actions are legal."""
+_PASSES_ON = re.compile(r"(gym|gymnasium|pettingzoo)\.(core|wrappers|utils)\b|asyncrl\.")
+"""The modules of base classes and wrappers, whose `render` draws nothing of its own."""
 
 
 class Recipe(NamedTuple):
@@ -55,6 +58,8 @@ class About(NamedTuple):
     """Each agent's policy unless the settings say otherwise; empty if they all share one."""
     step_limit: int | None
     frames_per_second: float | None
+    renders: bool | None = None
+    """Whether it seems able to draw itself. None if it can only show an agent's camera."""
 
 
 class Simulation(ABC):
@@ -72,7 +77,8 @@ class Simulation(ABC):
         """Call a method of the outermost layer that has it. The arguments are encoded."""
         found = method_of(self.wrappers.env, method)
         if found is None:
-            names = [name for layer in layers_of(self.wrappers.env) for name in dir(layer)]
+            kinds = map(type, layers_of(self.wrappers.env))
+            names = [x for kind in kinds for x in dir(kind) if callable(getattr(kind, x, None))]
             hint = did_you_mean(method, names)
             raise InputError(f"{self.about().name} has no method {method!r}.{hint}")
         found(*decode(arguments, method), **decode(keywords, method))
@@ -110,9 +116,25 @@ def draw(env: Any, bare: Any) -> Any:
             return env.render()
     except NotImplementedError:
         return None
+    except Exception as error:
+        if type(error).__module__ != "mujoco" or "OpenGL" not in str(error):
+            raise
+        raise InputError(
+            "MuJoCo found no OpenGL to draw with. Install OSMesa (libosmesa6 on Debian and "
+            "Ubuntu), and run: export MUJOCO_GL=osmesa"
+        ) from None
     finally:
         if generator is not None:
             generator.state = state
+
+
+def renders(env: Any) -> bool:
+    """Judged without drawing, which may be slow, open a window or crash."""
+    modes = (getattr(env, "metadata", None) or {}).get("render_modes")
+    if modes and "rgb_array" not in modes:
+        return False
+    methods = (getattr(type(layer), "render", None) for layer in layers_of(env))
+    return any(x and not _PASSES_ON.match(getattr(x, "__module__", None) or "") for x in methods)
 
 
 def frame_rate(env: Any, action_repeat: int) -> float | None:

@@ -6,7 +6,15 @@ import math
 from contextlib import suppress
 from typing import Any
 
-from asyncrl.envs.portable.simulation import MASK, About, Recipe, Simulation, draw, frame_rate
+from asyncrl.envs.portable.simulation import (
+    MASK,
+    About,
+    Recipe,
+    Simulation,
+    draw,
+    frame_rate,
+    renders,
+)
 from asyncrl.envs.portable.space_codec import encode_both
 from asyncrl.envs.portable.wrapper_state import WrapperState, attributes_of, layers_of, method_of
 
@@ -30,7 +38,7 @@ class Solo(Simulation):
         known = [math.ceil(x / recipe.action_repeat) for x in limits if isinstance(x, int)]
         limit = recipe.step_limit or min(known, default=None)
         rate = frame_rate(env, recipe.action_repeat)
-        return About(recipe.name, self._origin, {"": spaces}, {}, limit, rate)
+        return About(recipe.name, self._origin, {"": spaces}, {}, limit, rate, renders(env))
 
     def reset(self, seed: int | None) -> Any:
         self._steps = 0

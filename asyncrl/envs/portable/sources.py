@@ -6,8 +6,6 @@ import copy
 import importlib
 import io
 import re
-import shlex
-import sys
 from collections.abc import Callable, Iterable
 from contextlib import redirect_stderr
 from typing import Any, NamedTuple
@@ -15,9 +13,10 @@ from typing import Any, NamedTuple
 from asyncrl import imports
 from asyncrl.envs.portable.legacy import restore_numpy_names, with_time_limit
 from asyncrl.envs.portable.simulation import Recipe
-from asyncrl.errors import InputError, did_you_mean
+from asyncrl.errors import InputError, install_command, nearest
 
-_EXTRAS = ("box2d", "mujoco")
+_EXTRAS = {"box2d": "box2d", "mujoco": "mujoco", "phys2d": "jax", "tabular": "jax"}
+"""The extra of Gymnasium that each family of environments needs."""
 UNITY, EDITOR = "unity:", "unity:editor"
 
 
@@ -46,6 +45,15 @@ class Registered(NamedTuple):
         return f"gym's {self.spec.id}" if self.name[:4] == "gym:" else f"Gymnasium's {self.name}"
 
     def make(self, recipe: Recipe) -> Any:
+        try:
+            return self._build(recipe)
+        except Exception as error:
+            obstacle = self._obstacle(error, recipe)
+            if obstacle is None:
+                raise
+            raise InputError(f"{self.name} {obstacle}") from None
+
+    def _build(self, recipe: Recipe) -> Any:
         spec = copy.copy(self.spec)
         given = {**getattr(spec, "kwargs", getattr(spec, "_kwargs", {})), **recipe.kwargs}
         kwargs = _arguments(self._creator(), self.name, given, recipe)
@@ -64,22 +72,37 @@ class Registered(NamedTuple):
         if not isinstance(entry_point, str):
             return entry_point
         module, _, member = entry_point.partition(":")
-        try:
-            return getattr(importlib.import_module(module), member)
-        except (self.library.error.DependencyNotInstalled, ImportError) as error:
-            if not module.startswith(f"{self.library.__name__}."):
-                raise
-            for extra in _EXTRAS:
-                if module.startswith(f"gymnasium.envs.{extra}"):
-                    command = install_command(f"gymnasium[{extra}]")
-                    raise InputError(f"{self.name} needs the {extra} extra: {command}") from None
-            raise InputError(f"{self.name} needs a package that is missing: {error}") from None
+        return getattr(importlib.import_module(module), member)
+
+    def _obstacle(self, error: Exception, recipe: Recipe) -> str | None:
+        """Why one of the library's own environments cannot be made here, and what to do."""
+        entry_point, library = self.spec.entry_point, self.library.__name__
+        home = entry_point if isinstance(entry_point, str) else entry_point.__module__
+        if not f"{home}.".startswith(f"{library}.envs."):
+            return None
+        family, reason = re.split("[.:]", f"{home}.")[2], " ".join(str(error).split())
+        # A name without a version or a prefix is Gymnasium's newest.
+        newest = f"For Gymnasium's newest version, use --env {self.spec.id.rpartition('-')[0]}"
+        if family == "mujoco" and reason.startswith("XML Error") and not recipe.kwargs:
+            return f"has a model file that this version of MuJoCo no longer reads. {newest}"
+        if not isinstance(error, (self.library.error.DependencyNotInstalled, ImportError)):
+            return None
+        if "shimmy" in reason:
+            return "only stands for gym's environments. Name one, as in --env gym:CartPole-v1"
+        if _is_withdrawn(self.spec) or (family == "mujoco" and self.spec.id[-3:] in ("-v2", "-v3")):
+            return f"needs mujoco-py, which is no longer maintained. {newest}"
+        if "mujoco<3" in reason:
+            return f"needs a MuJoCo before version 3. {newest}"
+        if family in _EXTRAS:  # gym's own extras pin versions that today's Python cannot install.
+            command = install_command(f"gymnasium[{_EXTRAS[family]}]")
+            return f"needs the {_EXTRAS[family]} extra: {command}"
+        return f"needs a package that is missing: {reason}"
 
 
 def find_source(name: str) -> Factory | Registered:
     """The result's `name` resolves to the same thing again, whatever is registered later."""
+    restore_numpy_names()  # The user's module, or a wrapper's, may import gym too.
     if name.startswith("gym:"):
-        restore_numpy_names()
         with redirect_stderr(io.StringIO()):  # Hides gym's notice that it is unmaintained.
             library = _library("gym", name)
         prefix, wanted = "gym:", name[4:]
@@ -102,7 +125,10 @@ def find_spec(library: Any, name: str) -> Any:
 
 
 def unknown(name: str, library: Any, others: Iterable[str]) -> InputError:
-    hint = did_you_mean(name.rpartition(":")[2], [*_ids(library), *others])
+    module, colon, wanted = name.rpartition(":")
+    usable = [key for key, spec in _ids(library).items() if not _is_withdrawn(spec)]
+    match = nearest(wanted, [*usable, *others])
+    hint = f" Did you mean {module + colon + match!r}?" if match else ""
     if not hint and not imports.is_path(name):
         hint = " Name a custom environment as module:Id-v0 or module:factory."
     return InputError(f"unknown environment {name!r}.{hint}")
@@ -112,8 +138,9 @@ def fold(name: str) -> str:
     return name.strip().lower().replace("_", "")
 
 
-def install_command(*packages: str) -> str:
-    return " ".join(map(shlex.quote, [sys.executable, "-m", "pip", "install", *packages]))
+def _is_withdrawn(spec: Any) -> bool:
+    """Gymnasium keeps some old ids, with a function that only raises an error."""
+    return getattr(spec.entry_point, "__module__", None) == "gymnasium.envs"
 
 
 def _library(module: str, name: str) -> Any:
