@@ -52,7 +52,9 @@ def make_plan(launch: Launch, probe: Probe, stored: StoredRun | None = None) -> 
         workers_here = sum(task.job == "worker" for task in launch.tasks_here(settings))
         needs, why = probe.fit_copies(settings, workers_here)
         if needs:
-            given = merge(given, _for_lonely_copies(needs, why, asked, settings, notes))
+            given = merge(
+                given, _for_lonely_copies(needs, why, asked, settings, launch.spans_machines, notes)
+            )
             settings, problem = _settle_within_memory(given, probe, launch, notes)
     _check_settings(settings, request)
     if stored is not None and request.resume is None:
@@ -66,7 +68,7 @@ def make_plan(launch: Launch, probe: Probe, stored: StoredRun | None = None) -> 
 
 
 def _for_lonely_copies(
-    needs: Layer, why: str, asked: Layer, settings: Settings, notes: list[str]
+    needs: Layer, why: str, asked: Layer, settings: Settings, spans: bool, notes: list[str]
 ) -> Layer:
     """The settings for copies that do not get along, unless the user has asked for others."""
     if "env" in needs:
@@ -79,6 +81,7 @@ def _for_lonely_copies(
         "choose its port or file by them."
     )
     if needs.keys() & asked.keys():
+        flags = flags.replace("--workers 1", "one worker on each machine") if spans else flags
         raise InputError(f"{settings.env.name} needs {flags}, because {why}. {advice}")
     notes.append(f"Training with {flags}, because {why}. {advice}")
     return needs

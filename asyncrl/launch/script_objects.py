@@ -4,6 +4,7 @@ import io
 import pickle
 import re
 import sys
+from types import CodeType
 from typing import Any
 
 import cloudpickle
@@ -95,9 +96,20 @@ def register_named_in(content: Any, exact: Any = None, trust: bool = True) -> di
 
 def _pickled(thing: Any) -> bytes:
     try:
-        return cloudpickle.dumps(thing)
+        _WithFileNames(stream := io.BytesIO()).dump(thing)
     except Exception as error:
         raise InputError(f"{thing!r} cannot be sent to the workers: {error}.") from None
+    return stream.getvalue()
+
+
+class _WithFileNames(cloudpickle.Pickler):
+    """cloudpickle hides where code comes from, and a traceback would then not show its lines."""
+
+    def reducer_override(self, thing: Any) -> Any:
+        if not isinstance(thing, CodeType):
+            return super().reducer_override(thing)
+        make, fields = self.dispatch_table[CodeType](thing)
+        return make, tuple(thing.co_filename if x == "<dynamic-code>" else x for x in fields)
 
 
 def _still_has(thing: Any, digest: str) -> bool:

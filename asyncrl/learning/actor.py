@@ -24,6 +24,8 @@ class Actor:
         self.number, self.replica, self.envs = number, replica, envs
         self.exploration = replica.policies.first.behaviour(1.0, number).exploration
         self.rollouts = self.steps = 0
+        self.reported = 0
+        """The steps that the master has been told of."""
         self._rng, networks = replica.rng.spawn(1)[0], replica.networks
         self._policies, self._errors = {}, {}
         for name, algorithm in replica.policies.algorithms.items():

@@ -66,7 +66,7 @@ class RunConnection:
         self._store: ParameterStore | None = None
         self._wait_timeout = context.wait_timeout or timeouts.WAIT
         self.work: Callable[[], tuple[int, int]] = lambda: (0, 0)
-        """Gives a worker's number of rollouts, and the steps that it has taken since the last."""
+        """Gives the steps that a worker has reported, and those that it has taken since."""
 
     def find_run(self) -> tuple[Assignment, int]:
         """Wait for the master. Returns its assignment, and the run's step count."""
@@ -183,7 +183,7 @@ class RunConnection:
     def _send_heartbeats(self) -> None:
         """However long a rollout takes, show that this task is alive, and hear of the run's end."""
         server, heartbeat = Rendezvous(self._cluster, PS), self.heartbeat
-        beats, rollouts, doing, since = heartbeat.beats, 0, (0, 0.0), time.monotonic()
+        beats, reported, doing, since = heartbeat.beats, 0, (0, 0.0), time.monotonic()
         while self._over is None:
             time.sleep(timeouts.REMOTE_HEARTBEAT)
             is_beating = beats != (beats := heartbeat.beats)
@@ -192,8 +192,8 @@ class RunConnection:
                 since = now
             is_waiting = place in _AWAITED and now > since
             awaited = f"{_AWAITED[place]} ({now - since:.0f} s)" if is_waiting else ""
-            before, (rollouts, steps) = rollouts, self.work()
-            notice = Notice(str(self.task), "alive", awaited, max(0, steps) * (before == rollouts))
+            before, (reported, steps) = reported, self.work()
+            notice = Notice(str(self.task), "alive", awaited, max(0, steps) * (before == reported))
             with suppress(Unreachable, InputError):
                 if (lease := server.lease()) is not None and lease.ended:
                     self._over = RunOver(lease.error)

@@ -145,7 +145,7 @@ def _train(connection: RunConnection, assignment: Assignment, step: int, cores: 
                 connection.notify("resetting")
                 actor = Actor(task.number, replica, envs, env_rng)
                 connection.notify("reset")
-            connection.work = lambda: (actor.rollouts, monitor.steps - actor.steps)
+            connection.work = lambda: (actor.reported, monitor.steps - actor.reported)
             loop = (
                 Worker(actor, Learner(replica, sources))
                 if learns

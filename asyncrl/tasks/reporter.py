@@ -53,4 +53,6 @@ class Reporter:
             self._wrappers_due = now + min(now - self._began_at, timeouts.REMOTE_HEARTBEAT)
             report = report._replace(wrappers=(actor.rollouts, actor.envs.wrapper_state()))
         self._store.report(report._replace(seconds=self._timings.take(), paused=paused))
+        if actor is not None:
+            actor.reported = actor.steps
         self._episodes, self.staleness, self._sent_at = [], [], time.monotonic()
