@@ -1,7 +1,7 @@
 """A whole project on a business problem: how much bread should a bakery bake each morning?
 
-It trains with a curriculum on the sales of three years, scores the agent beside a rule on a year
-that it has never seen, and draws its policy in bakery.png. The sales are simulated.
+It trains with a curriculum on the sales of three years, compares the agent with a rule on a
+year that it has never seen, and draws its policy in bakery.png. The sales are simulated.
 
     python bakery.py [STEPS] [--debug]
 """
@@ -36,7 +36,7 @@ class Bakery(gym.Env):
         self.level = level
 
     def set_level(self, level):
-        """At level 0 every week is the same. At the hardest, sales vary as they really did."""
+        """At level 0 every week is the same. At the hardest, sales vary by the full amount."""
         self.level = level
 
     def reset(self, *, seed=None, options=None):
@@ -60,12 +60,12 @@ class Bakery(gym.Env):
 
 
 def rule(observation):
-    """The baker's own: have the weekday's usual sales on the shelf."""
+    """The baker's rule is to have the weekday's usual sales on the shelf."""
     return max(0, round((USUAL_SALES[observation["weekday"]] - observation["left"][0]) / TRAY))
 
 
 class Curriculum:
-    """Makes the sales less regular each time that the agent has come to earn well."""
+    """Makes the sales less regular whenever the mean profit is high enough."""
 
     level = 0
 

@@ -18,7 +18,7 @@ _DESCRIPTION = """Evaluate a checkpoint, and print the return of each episode an
 examples:
   asyncrl-eval saved_model.h5 --render
   asyncrl-eval runs/demo/best_model.h5 --episodes 100 --json
-  asyncrl-eval runs/demo --set env.kwargs.year=2024
+  asyncrl-eval runs/shop --trust --set env.kwargs.year=2024
   asyncrl-eval runs/demo --watch"""
 
 _FLAGS = [

@@ -49,7 +49,10 @@ _FLAGS = {
         ("--steps N", "Stop after this many steps over all workers, such as 200k or 10M."),
         ("--max-time T", "Stop after this much training time, such as 90s, 30m or 2h."),
         ("--max-episodes N", "Stop after this many episodes over all workers."),
-        ("--stop-at-return R", "Stop when 100 episodes, or an evaluation, reach this mean score."),
+        (
+            "--stop-at-return R",
+            "Stop when the last 100 episodes, or an evaluation, score R on average.",
+        ),
     ],
     "evaluation during training": [
         ("--eval-every T", "Evaluate the agent this often. The best score picks best_model.h5."),
@@ -77,7 +80,7 @@ _FLAGS = {
         ("--debug", "Train in this process, with one worker, so that breakpoints work."),
         ("--dry-run", "Print the values of all settings, and do not train."),
         ("--seeds S,...", "Train one run for each seed, such as 1,2,3 or 1-5."),
-        ("--grid KEY=V,...", "Train one run for each value of a setting. You can give several."),
+        ("--grid KEY=V,...", "Train one run for each value. Repeat the flag for more settings."),
     ],
     "several machines": [
         ("--hosts HOST:N,...", "Start N workers on each host, over SSH."),
@@ -86,7 +89,7 @@ _FLAGS = {
         ("--cluster FILE", "Run one task of the cluster that this file or TF_CONFIG describes."),
         (
             "--task JOB:INDEX",
-            "The task to run: ps:N, worker:N, learner:0, or chief:0 for the master.",
+            "The task to run: ps:N, worker:N, learner:0, evaluator:0 or chief:0.",
         ),
         (
             "--cluster-key FILE",
