@@ -76,6 +76,8 @@ def _files_of(name: str) -> dict[str, bytes]:
         return {file.name: file.read_bytes()}
     files = {}
     for folder in map(Path, spec.submodule_search_locations):
+        if (folder / "bin/python").exists():  # A Python environment, with a name such as `env`.
+            continue
         for file in _visible(folder.rglob("*" if spec.origin else "*.py"), folder):
             if file.suffix == ".py" or file.stat().st_size <= _LARGEST_DATA_FILE:
                 files[str(file.relative_to(folder.parent))] = file.read_bytes()

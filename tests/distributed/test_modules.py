@@ -14,6 +14,8 @@ FILES = {
     "parts/.env": "TOKEN=1",
     "prices.py": "import asyncrl",
     "diary.py": "",
+    "json/bin/python": "",
+    "json/lib/site.py": "",
 }
 
 
@@ -35,5 +37,7 @@ def test_what_the_run_imports_is_copied_unless_the_host_has_the_same(tmp_path, m
     monkeypatch.chdir(tmp_path / "there")
     install(modules, copies := tmp_path / "copies")
     found = {str(x.relative_to(copies)): x.read_text() for x in copies.rglob("*") if x.is_file()}
-    assert found == {k: FILES[k] for k in FILES.keys() - {"parts/.env", "prices.py", "diary.py"}}
+    assert found == {
+        k: FILES[k] for k in ("shop.py", "parts/__init__.py", "parts/stock.py", "parts/table.csv")
+    }
     assert sys.path[0] == str(copies)
