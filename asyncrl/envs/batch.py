@@ -30,7 +30,10 @@ class Step(NamedTuple):
     final_observations: Observations
     """The last observation of each truncated episode. Other rows mean nothing."""
     valid: np.ndarray
-    """False for a reset or an absent agent: no transition, no reward, no ending."""
+    """False for a reset, or an absent or waiting agent: no transition, no reward, no ending.
+
+    The exception is an episode that is truncated while its agent waits for an outcome.
+    """
     life_lost: np.ndarray | None = None
     infos: Infos | None = None
     """The numbers in the last `info` of each row whose episode has ended.
@@ -39,11 +42,14 @@ class Step(NamedTuple):
     """
     dropped: np.ndarray | None = None
     """Where a fault has ended an episode, which then has no score. These rows are not `valid`."""
+    waiting: np.ndarray | None = None
+    """Where an action is still under way. The observation stays, and the next action is ignored."""
 
     @property
     def restarted(self) -> np.ndarray:
         """Where the next observation does not follow from the last."""
-        return self.terminated | self.truncated | ~self.valid
+        present = self.valid if self.waiting is None else self.valid | self.waiting
+        return self.terminated | self.truncated | ~present
 
 
 class Monitor:
@@ -77,6 +83,8 @@ class EnvBatch(ABC):
     """The length at which episodes are known to be truncated."""
     frames_per_second: float = 30
     """Steps per second in real time."""
+    may_wait = False
+    """Whether its steps may have `waiting` rows."""
 
     @abstractmethod
     def reset(self, seeds: Sequence[int]) -> dict[str, Observations]:
@@ -117,6 +125,7 @@ class BatchWrapper(EnvBatch):
     def __init__(self, inner: EnvBatch) -> None:
         self.inner = inner
         self.policies, self.size = inner.policies, inner.size
+        self.may_wait = inner.may_wait
         self.step_limit, self.frames_per_second = inner.step_limit, inner.frames_per_second
 
     def reset(self, seeds: Sequence[int]) -> dict[str, Observations]:

@@ -1,5 +1,6 @@
 """A batch of environments with several agents. An agent's row is not `valid` while it is away."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -26,9 +27,11 @@ class SceneBatch(SimulatedBatch):
             by_agent = {agent: chosen[policy][row] for agent, (policy, row) in rows.items()}
             try:
                 result = SceneStep(*simulation.step(by_agent))
-                for agent, (policy, row) in rows.items():
+                for agent in (*rows, *self._waiting[copy]):
+                    policy, row = self._rows[copy][agent]
                     self._record(result, agent, steps[policy], policy, row)
                 self._begin(copy, result.seen)
+                self._waiting[copy] = result.waiting
                 if copy == 0:
                     self._is_over = result.is_over
             except FAULTS as error:
@@ -43,6 +46,11 @@ class SceneBatch(SimulatedBatch):
     def _present(self) -> list[list[str]]:
         """The agents that act next, for each copy."""
         return [[] for _ in range(self.size)]
+
+    @cached_property
+    def _waiting(self) -> list[Sequence[str]]:
+        """The agents whose actions are still under way, for each copy."""
+        return [()] * self.size
 
     @cached_property
     def _rows(self) -> list[dict[str, tuple[str, int]]]:
@@ -60,14 +68,20 @@ class SceneBatch(SimulatedBatch):
         intake, size = self._intakes[policy], self.size * self.policies[policy].width
         terminated, truncated, valid = np.zeros((3, size), bool)
         seen, rewards = intake.observations, np.zeros(size)
-        return Step(seen, rewards, terminated, truncated, intake.finals, valid, infos={})
+        waiting = np.zeros(size, bool) if self.may_wait else None
+        return Step(
+            seen, rewards, terminated, truncated, intake.finals, valid, infos={}, waiting=waiting
+        )
 
     def _record(self, result: SceneStep, agent: str, step: Step, policy: str, row: int) -> None:
         self._agent = agent
-        step.valid[row] = True
-        step.rewards[row] = as_number(result.rewards[agent])
         if step.infos is not None and agent in result.infos:
             step.infos[row] = result.infos[agent]
+        if step.waiting is not None and agent not in result.rewards:
+            (step.truncated if agent in result.cut_off else step.waiting)[row] = True
+            return
+        step.valid[row] = True
+        step.rewards[row] = as_number(result.rewards[agent])
         if agent not in result.endings:
             return
         if result.endings[agent] is None:
@@ -77,7 +91,7 @@ class SceneBatch(SimulatedBatch):
             self._intakes[policy].write_final(row, *result.endings[agent])
 
     def _begin(self, copy: int, first: dict[str, Any]) -> None:
-        self._present[copy] = list(first)
+        self._present[copy], self._waiting[copy] = list(first), ()
         for agent, observation_and_mask in first.items():
             self._agent = agent
             policy, row = self._rows[copy][agent]

@@ -25,7 +25,7 @@ class SimulatedBatch(EnvBatch):
     def __init__(self, copies: Copies, about: About, policies: Policies) -> None:
         self.copies, self.about = copies, about
         self.policies, self.size = policies, len(copies.simulations)
-        self.step_limit = about.step_limit
+        self.step_limit, self.may_wait = about.step_limit, about.may_wait
         self.frames_per_second = about.frames_per_second or self.frames_per_second
         self._simulations, self._progress = copies.simulations, copies.monitor.progress
         self._intakes = {
@@ -112,6 +112,8 @@ class SimulatedBatch(EnvBatch):
                 dropped[rows], steps[name] = True, step._replace(dropped=dropped)
                 for values in (step.rewards, step.terminated, step.truncated, step.valid):
                     values[rows] = 0
+                if step.waiting is not None:
+                    step.waiting[rows] = False
         while self.copies.count_fault(copy, error):
             try:
                 seed = self.copies.rebuild(copy)

@@ -20,10 +20,17 @@ class Stack:
             for name, frames in self._frames.items()
         }
 
-    def push(self, observations: Observations, restarted: np.ndarray | slice) -> Observations:
-        self._frames = self.with_newest(observations)
-        for frames in self._frames.values():
+    def push(
+        self,
+        observations: Observations,
+        restarted: np.ndarray | slice,
+        waiting: np.ndarray | None = None,
+    ) -> Observations:
+        before, self._frames = self._frames, self.with_newest(observations)
+        for name, frames in self._frames.items():
             frames[restarted, :-1] = frames[restarted, -1:]
+            if waiting is not None:
+                frames[waiting] = before[name][waiting]
         return self._frames
 
 
@@ -42,6 +49,6 @@ class StackedBatch(BatchWrapper):
         for name, step in self.inner.step(actions).items():
             stack = self._stacks[name]
             finals = stack.with_newest(step.final_observations) if step.truncated.any() else None
-            seen = stack.push(step.observations, step.restarted)
+            seen = stack.push(step.observations, step.restarted, step.waiting)
             stacked[name] = step._replace(observations=seen, final_observations=finals or seen)
         return stacked

@@ -197,7 +197,7 @@ class _Tally:
     def add(self, step: Step) -> None:
         self._scores += step.rewards * ~self._has_ended
         self.infos |= {k: x for k, x in (step.infos or {}).items() if not self._has_ended[k]}
-        self._has_acted |= step.valid
+        self._has_acted |= step.valid if step.waiting is None else step.valid | step.waiting
         self._has_ended |= step.terminated | step.truncated
 
     def scores(self) -> list[float]:

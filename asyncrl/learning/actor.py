@@ -12,6 +12,7 @@ from asyncrl.envs.scoring import Episode
 from asyncrl.learning.loop import EnvironmentLoop, Policy
 from asyncrl.learning.replica import Replica
 from asyncrl.learning.rollouts import RolloutRecorder
+from asyncrl.learning.staggered import StaggeredRecorder
 from asyncrl.networks.local import Models
 from asyncrl.rl.n_step import n_step_transitions
 from asyncrl.rl.trajectory import Rollout, Trajectory, Transitions
@@ -40,7 +41,8 @@ class Actor:
             self._errors[name] = networks.trace(partial(_errors, algorithm, online))
         seeds = env_rng.integers(2**31, size=envs.size).tolist()
         loop = EnvironmentLoop(envs, seeds, self._policies, replica.timings)
-        self._recorder = RolloutRecorder(loop, replica.settings, algorithm.records_policy)
+        recorder = StaggeredRecorder if envs.may_wait else RolloutRecorder
+        self._recorder = recorder(loop, replica.settings, algorithm.records_policy)
         # This is not from `rng`, because a worker that restarts at the same step would repeat it.
         self._serial = secrets.randbits(52)
 

@@ -30,13 +30,20 @@ class Policy:
         self.noise = noise
         self._forward = forward
         self._rng = rng
+        self._waiting: np.ndarray | None = None
 
     def act(self, observations: Named) -> np.ndarray:
-        self.outputs = outputs = self._forward(observations, self.state)
+        """A waiting row keeps the action that is under way, and the outputs behind that."""
+        outputs = self._forward(observations, self.state)
         if self.state:
+            self._state_before = self.state
             self.state = {name: outputs.pop(name) for name in self.state}
-        self.actions = distribution_of(outputs).sample(self.behaviour, self._rng, self.noise)
-        return self.actions
+        actions = distribution_of(outputs).sample(self.behaviour, self._rng, self.noise)
+        if self._waiting is not None:
+            outputs, actions = select_rows(self._waiting, self.outputs, outputs), actions.copy()
+            actions[self._waiting] = self.actions[self._waiting]
+        self.outputs, self.actions = outputs, actions
+        return actions
 
     def observe(self, step: Step) -> None:
         """Reset the rows in which an episode begins. A lost life resets nothing."""
@@ -44,6 +51,9 @@ class Policy:
             self.noise.reset(step.restarted)
         if self.state:
             self.state = select_rows(step.restarted, self._initial_state, self.state)
+            if step.waiting is not None:  # The state advances once, when the outcome arrives.
+                self.state = select_rows(step.waiting, self._state_before, self.state)
+        self._waiting = step.waiting
 
 
 class EnvironmentLoop:

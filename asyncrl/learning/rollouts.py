@@ -17,7 +17,7 @@ class RolloutRecorder:
         self._loop = loop
         self._length = settings.algo.rollout_length
         self._buffers = {
-            name: _Buffer(name, loop, settings, records_policy) for name in loop.policies
+            name: Buffer(name, loop, settings, records_policy) for name in loop.policies
         }
 
     @property
@@ -38,7 +38,7 @@ class RolloutRecorder:
         return {name: buffer.trajectory() for name, buffer in buffers}, episodes
 
 
-class _Buffer:
+class Buffer:
     """One policy's rows. Each step only copies, and all else is done once for the rollout."""
 
     def __init__(

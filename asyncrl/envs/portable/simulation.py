@@ -60,6 +60,8 @@ class About(NamedTuple):
     frames_per_second: float | None
     renders: bool | None = None
     """Whether it seems able to draw itself. None if it can only show an agent's camera."""
+    may_wait: bool = False
+    """Whether an agent's action may last for several steps of the scene."""
 
 
 class Simulation(ABC):

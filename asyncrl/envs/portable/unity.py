@@ -1,23 +1,26 @@
-"""Adapts a Unity ML-Agents scene, whose agents ask for decisions, so that they step together.
+"""Adapts a Unity ML-Agents scene, whose agents ask for decisions whenever they like.
 
 Unity gives an agent a new id at will, so each takes a free slot of its behaviour, and the slot is
-the agent that asyncrl knows. A step lasts until all who acted have asked again or ended.
+the agent that asyncrl knows. A step lasts until any agent asks. The others are then waiting.
 """
 
 from __future__ import annotations
 
+import math
 import re
-import sys
+from collections import defaultdict
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from asyncrl import imports
+from asyncrl.encoding import decode
 from asyncrl.envs.portable import space_codec
 from asyncrl.envs.portable.scene import Scene, SceneStep
 from asyncrl.envs.portable.simulation import About, Recipe
 from asyncrl.envs.portable.unity_player import UnityPlayer
-from asyncrl.errors import InputError, broken
+from asyncrl.errors import InputError, broken, did_you_mean
 
 _MOST_IDLE_STEPS = 10_000
 
@@ -30,13 +33,13 @@ class UnityScene(Scene):
         kwargs = imports.arguments(UnityPlayer, recipe.name, recipe.kwargs, "env.kwargs", 1)
         self._player = UnityPlayer(recipe, **kwargs)
         self._client = self._player.client
-        self._has_warned = False
         try:
-            self._client.reset()
+            counts = self._count_agents()
             self._specs = dict(sorted(self._client.behavior_specs.items()))
             if not self._specs:
                 raise InputError(f"no agent of {recipe.name} asks for a decision at its start.")
-            self._slots = {behaviour: self._slots_of(behaviour) for behaviour in self._specs}
+            self._slots = {x: self._slots_of(x, counts[x]) for x in self._specs}
+            self._cameras = self._find_cameras()
         except BaseException:
             self.close()
             raise
@@ -44,41 +47,59 @@ class UnityScene(Scene):
     def about(self) -> About:
         spaces, teams = {}, {}
         for behaviour, spec in self._specs.items():
+            sensors = zip(spec.observation_specs, self._cameras[behaviour])
+            seen = {"type": "Tuple", "items": [x.space(is_camera) for x, is_camera in sensors]}
             for slot in self._slots[behaviour]:
-                spaces[slot] = [_observation_space(spec), _action_space(behaviour, spec)]
+                spaces[slot] = [seen, _action_space(behaviour, spec.action_spec)]
                 teams[slot] = behaviour.partition("?")[0]
         name, limit = self.recipe.name, self.recipe.step_limit
-        return About(name, "a Unity scene", spaces, teams, limit, None)
+        return About(name, "a Unity scene", spaces, teams, limit, None, may_wait=True)
+
+    def call(self, method: str, arguments: list[Any], keywords: dict[str, Any]) -> None:
+        usage = "set_parameter(key, value), which sets an environment parameter to a number"
+        if method != "set_parameter":
+            raise InputError(f"a Unity scene has no method {method!r}. It has only {usage}.")
+        given = dict(zip(("key", "value"), decode(arguments, method)), **decode(keywords, method))
+        key, value = given.get("key"), given.get("value")
+        is_pair = len(arguments) + len(keywords) == 2
+        if not (is_pair and isinstance(key, str) and isinstance(value, Real)):
+            raise InputError(f"these arguments do not fit a Unity scene's {usage}.")
+        self._player.parameters.set_float_parameter(key, float(value))
 
     def begin(self, seed: int | None) -> dict[str, Any]:
+        self._player.stats.get_and_reset_stats()
+        self._stats = _Stats()
         self._client.reset()
         self._assigned: dict[tuple[str, int], str] = {}
         self._seen: dict[str, Any] = {}
-        self._repeats: dict[str, Any] = {}
-        self._read_step({}, {})
-        self._starters = set(self._seen)
-        return dict(self._seen) if self._seen else self.advance({}).seen
+        """What the agent in each taken slot saw when it last asked."""
+        self._players: set[str] = set()
+        self._finishers: set[str] = set()
+        """The scene's episode is over when each slot that has played in it has had an ending."""
+        return self._read_step({}, {}) or self.advance({}).seen
 
     def advance(self, actions: dict[str, Any]) -> SceneStep:
-        self._repeats = dict(actions)
-        rewards, awaited = dict.fromkeys(actions, 0.0), set(actions)
+        self._players |= self._seen.keys()
+        self._send_actions(actions)
+        rewards: dict[str, float] = {}
         endings: dict[str, Any] = {}
         for _ in range(_MOST_IDLE_STEPS):
-            self._send_actions(awaited)
             self._client.step()
-            heard = self._read_step(rewards, endings)
-            awaited -= heard
-            if heard & self._seen.keys() and not awaited:
-                answered = self._seen.keys() - heard
-                if answered:  # The action of such an agent would come one step late.
-                    why = f"{min(answered)} and {min(heard)} take turns, and do not decide together"
-                    raise broken(self.recipe.name, why)
-                self._starters -= endings.keys()
-                is_over = not self._starters
-                self._starters = self._starters or set(self._seen)
-                return SceneStep(dict(self._seen), rewards, endings, is_over and bool(actions), {})
-        idle = min(awaited, default="every agent")
-        raise broken(self.recipe.name, f"{idle} has stopped asking for decisions")
+            asking = self._read_step(rewards, endings)
+            if asking:
+                break
+        else:
+            raise broken(self.recipe.name, "its agents have stopped asking for decisions")
+        self._finishers |= endings.keys()
+        is_over = bool(endings) and self._finishers >= self._players
+        if is_over:
+            self._players, self._finishers = set(), set()
+        waiting = [slot for slot in self._seen if slot not in asking]
+        numbers = self._stats.summary(len(endings) or len(self._seen))
+        infos = dict.fromkeys([*rewards, *waiting], numbers)
+        if endings:
+            self._stats.restart()
+        return SceneStep(asking, rewards, endings, is_over, infos, waiting)
 
     def render(self) -> Any:
         """The first camera that an agent looks through."""
@@ -89,40 +110,74 @@ class UnityScene(Scene):
     def close(self) -> None:
         self._player.close()
 
-    def _slots_of(self, behaviour: str) -> list[str]:
-        count = max(self._player.max_agents, len(self._client.get_steps(behaviour)[0]))
-        stem = re.sub(r"\?team=(\d+)$", r"_team\1", behaviour)
-        return [f"{stem}_{number}" for number in range(count)]
+    def _count_agents(self) -> dict[str, int]:
+        """Play a few steps, because Unity reveals an agent only when it first asks."""
+        alive: dict[str, set[int]] = defaultdict(set)
+        counts: dict[str, int] = defaultdict(int)
+        self._client.reset()
+        for steps_left in range(self._player.discovery_steps, -1, -1):
+            for behaviour, spec in self._client.behavior_specs.items():
+                asking, ended = self._client.get_steps(behaviour)
+                alive[behaviour].difference_update(ended.agent_id.tolist())
+                alive[behaviour].update(asking.agent_id.tolist())
+                counts[behaviour] = max(counts[behaviour], len(alive[behaviour]))
+                if len(asking):
+                    self._set_actions(behaviour, _first_legal(asking, spec.action_spec))
+            if steps_left:
+                self._client.step()
+        return counts
 
-    def _read_step(self, rewards: dict[str, float], endings: dict[str, Any]) -> set[str]:
-        """Read the last simulation step. Returns the slots whose agents asked or ended."""
+    def _slots_of(self, behaviour: str, count: int) -> list[str]:
+        stem = re.sub(r"\?team=(\d+)$", r"_team\1", behaviour)
+        return [f"{stem}_{number}" for number in range(max(self._player.max_agents, count))]
+
+    def _find_cameras(self) -> dict[str, list[bool]]:
+        """For each behaviour, whether each of its sensors is a camera."""
+        sensors = {behaviour: x.observation_specs for behaviour, x in self._specs.items()}
+        named = self._player.cameras
+        eligible = [x.name for xs in sensors.values() for x in xs if x.is_camera([x.name])]
+        for name in named:
+            if name not in eligible:
+                raise InputError(
+                    f"env.kwargs.cameras: {self.recipe.name} has no sensor {name!r} with one or "
+                    f"three channels.{did_you_mean(name, eligible)}"
+                )
+        return {behaviour: [x.is_camera(named) for x in xs] for behaviour, xs in sensors.items()}
+
+    def _read_step(self, rewards: dict[str, float], endings: dict[str, Any]) -> dict[str, Any]:
+        """Read the last simulation step. Returns what each agent that asks has seen."""
         unknown = self._client.behavior_specs.keys() - self._specs.keys()
         if unknown:
-            raise broken(self.recipe.name, f"{min(unknown)} had no agent when the scene started")
-        heard = []
+            why = f"{min(unknown)} had no agent at the start. Increase env.kwargs.discovery_steps"
+            raise broken(self.recipe.name, why)
+        self._stats.add(self._player.stats.get_and_reset_stats())
+        asked = {}
         for behaviour in self._specs:
             asking, ended = self._client.get_steps(behaviour)
             for steps in (ended, asking):
                 for row, number in enumerate(steps.agent_id.tolist()):
                     key = (behaviour, number)
-                    slot = self._assigned.get(key) or self._assign(key, steps is asking)
-                    if slot is None:
-                        continue
-                    heard.append(slot)
-                    self._seen[slot] = _observe(steps, row)
-                    has_acted = slot in rewards and slot not in endings
-                    if has_acted:
-                        rewards[slot] += float(steps.reward[row] + steps.group_reward[row])
-                    if steps is ended:
-                        last = self._seen.pop(self._assigned.pop(key))
-                        self._repeats.pop(slot, None)
-                        if has_acted:
-                            endings[slot] = last if ended.interrupted[row] else None
-        return set(heard)
+                    slot = self._assigned.get(key)
+                    if slot is not None:  # Unity has summed the rewards since it last asked.
+                        rewards[slot] = float(steps.reward[row] + steps.group_reward[row])
+                    if steps is asking:
+                        slot = slot or self._assign(key)
+                        self._seen[slot] = asked[slot] = self._observe(behaviour, steps, row)
+                    elif slot is not None:  # An agent may also end before it has ever asked.
+                        del self._seen[slot], self._assigned[key]
+                        last = self._observe(behaviour, steps, row)
+                        endings[slot] = last if ended.interrupted[row] else None
+        return asked
 
-    def _assign(self, key: tuple[str, int], is_asking: bool) -> str | None:
-        if not is_asking:  # It ended before it ever asked.
-            return None
+    def _observe(self, behaviour: str, steps: Any, row: int) -> tuple[Any, Any]:
+        parts = zip(self._specs[behaviour].observation_specs, steps.obs, self._cameras[behaviour])
+        observation = tuple(sensor.read(x[row], is_camera) for sensor, x, is_camera in parts)
+        if not hasattr(steps, "action_mask"):  # The agent has ended.
+            return observation, None
+        # Even an empty list tells asyncrl to expect masks from the agents that ask later.
+        return observation, [~forbidden[row] for forbidden in steps.action_mask or ()]
+
+    def _assign(self, key: tuple[str, int]) -> str:
         free = [slot for slot in self._slots[key[0]] if slot not in self._seen]
         if not free:
             count = len(self._slots[key[0]])
@@ -131,43 +186,53 @@ class UnityScene(Scene):
         self._assigned[key] = free[0]
         return free[0]
 
-    def _send_actions(self, awaited: set[str]) -> None:
-        from mlagents_envs.base_env import ActionTuple
-
-        for behaviour, spec in self._specs.items():
+    def _send_actions(self, actions: dict[str, Any]) -> None:
+        for behaviour in self._specs:
             numbers = self._client.get_steps(behaviour)[0].agent_id.tolist()
-            slots = [self._assigned[behaviour, number] for number in numbers]
-            if not slots:
-                continue
-            if not (self._has_warned or awaited.issuperset(slots)):
-                self._has_warned = True
-                print(
-                    f"warning: the agents of {self.recipe.name} do not all decide together. One "
-                    "that asks before the others gets its last action again.",
-                    file=sys.stderr,
-                )
-            rows = np.array([_legal(self._repeats.get(s), self._seen[s][1], spec) for s in slots])
-            kind = "discrete" if spec.action_spec.discrete_size else "continuous"
-            self._client.set_actions(behaviour, ActionTuple(**{kind: rows}))
+            if numbers:
+                rows = [np.ravel(actions[self._assigned[behaviour, x]]) for x in numbers]
+                self._set_actions(behaviour, np.array(rows))
+
+    def _set_actions(self, behaviour: str, rows: Any) -> None:
+        spec = self._client.behavior_specs[behaviour].action_spec
+        actions = spec.empty_action(len(rows))
+        (actions.add_continuous if spec.continuous_size else actions.add_discrete)(rows)
+        self._client.set_actions(behaviour, actions)
 
 
-def _is_camera(shape: tuple[int, ...]) -> bool:
-    return len(shape) == 3 and shape[2] in (1, 3)
+class _Stats:
+    """The values of the scene's StatsRecorder since an agent's episode last ended."""
 
+    def __init__(self) -> None:
+        self._means: dict[str, tuple[float, int]] = {}
+        self._sums: dict[str, float] = {}
+        self._latest: dict[str, float] = {}
 
-def _observation_space(spec: Any) -> dict[str, Any]:
-    items = [
-        space_codec.box(0, 255, sensor.shape, np.uint8)
-        if _is_camera(sensor.shape)
-        else space_codec.box(-np.inf, np.inf, sensor.shape, np.float32)
-        for sensor in spec.observation_specs
-    ]
-    return {"type": "Tuple", "items": items}
+    def add(self, recorded: dict[str, Any]) -> None:
+        for name, entries in recorded.items():
+            for value, method in entries:
+                if not math.isfinite(value):
+                    continue
+                if method.name == "MOST_RECENT":
+                    self._latest[name] = value
+                elif method.name == "SUM":
+                    self._sums[name] = self._sums.get(name, 0.0) + value
+                else:
+                    total, count = self._means.get(name, (0.0, 0))
+                    self._means[name] = (total + value, count + 1)
+
+    def summary(self, episodes: int) -> dict[str, float]:
+        """The episodes that end together share each sum, so its mean is a sum per episode."""
+        means = {name: total / count for name, (total, count) in self._means.items()}
+        return {**means, **{name: x / episodes for name, x in self._sums.items()}, **self._latest}
+
+    def restart(self) -> None:
+        self._means, self._sums = {}, dict.fromkeys(self._sums, 0.0)
 
 
 def _action_space(behaviour: str, spec: Any) -> dict[str, Any]:
-    size, branches = spec.action_spec.continuous_size, list(spec.action_spec.discrete_branches)
-    if size and branches:
+    size, branches = spec.continuous_size, list(spec.discrete_branches)
+    if size and max(branches, default=0) > 1:  # A new behaviour in Unity has a branch of size 1.
         raise InputError(f"{behaviour} should have continuous or discrete actions, not both.")
     if size:
         return space_codec.box(-1, 1, [size], np.float32)
@@ -176,18 +241,8 @@ def _action_space(behaviour: str, spec: Any) -> dict[str, Any]:
     return space_codec.multi_discrete(branches)
 
 
-def _observe(steps: Any, row: int) -> tuple[Any, Any]:
-    observation = tuple(
-        np.rint(255 * x[row].clip(0, 1)).astype(np.uint8) if _is_camera(x.shape[1:]) else x[row]
-        for x in steps.obs
-    )
-    forbidden = getattr(steps, "action_mask", None)
-    return observation, forbidden and [~branch[row] for branch in forbidden]
-
-
-def _legal(action: Any, mask: Any, spec: Any) -> Any:
-    """The action to repeat, with a legal choice wherever it is missing or now masked."""
-    if not spec.action_spec.discrete_size:
-        return np.zeros(spec.action_spec.continuous_size) if action is None else action
-    chosen = np.zeros(len(mask), int) if action is None else np.ravel(action)
-    return [x if mask[i][x] else mask[i].argmax() for i, x in enumerate(chosen)]
+def _first_legal(asking: Any, spec: Any) -> Any:
+    """An action for each agent that asks: zeros, or the first options that are not masked."""
+    if spec.continuous_size or not asking.action_mask:
+        return np.zeros((len(asking), spec.continuous_size or spec.discrete_size))
+    return np.stack([forbidden.argmin(axis=1) for forbidden in asking.action_mask], axis=1)

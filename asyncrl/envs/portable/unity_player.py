@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import socket
 import subprocess
 import sys
@@ -13,11 +14,13 @@ from unittest import mock
 
 from asyncrl.envs.portable.simulation import Recipe
 from asyncrl.envs.portable.sources import EDITOR, UNITY
+from asyncrl.envs.portable.unity_sensors import adapt_client
 from asyncrl.errors import InputError
 
 _EDITOR_PORT, _PLAYER_PORT = 5004, 5005
 _EDITOR_SECONDS, _PLAYER_SECONDS = 600, 60
 _TRAINING_TIME_SCALE = 20.0
+_TRAINING_WINDOW = 84
 _QUIT_SECONDS = 1.5
 
 
@@ -33,13 +36,23 @@ class UnityPlayer:
         arguments: Sequence[str] = (),
         parameters: dict[str, float] | None = None,
         max_agents: int = 0,
+        discovery_steps: int = 20,
+        cameras: Sequence[str] = (),
+        width: int | None = None,
+        height: int | None = None,
+        quality_level: int = 5,
+        capture_frame_rate: int = 60,
+        target_frame_rate: int | None = None,
     ) -> None:
         _check_client(recipe.name)
         from mlagents_envs import env_utils, environment, exception
         from mlagents_envs.side_channel import engine_configuration_channel as engine_module
         from mlagents_envs.side_channel import environment_parameters_channel as values_module
+        from mlagents_envs.side_channel.stats_side_channel import StatsSideChannel
 
-        self.max_agents = max_agents
+        adapt_client()
+        self.max_agents, self.discovery_steps = max_agents, max(0, discovery_steps)
+        self.cameras = [cameras] if isinstance(cameras, str) else cameras
         self._process: subprocess.Popen[bytes] | None = None
         is_editor, port = recipe.name == EDITOR, _port(recipe, base_port)
         path = None if is_editor else recipe.name[len(UNITY) :]
@@ -49,11 +62,21 @@ class UnityPlayer:
         elif not self._program:
             raise InputError(f"there is no Unity build at {path!r}.")
         engine = engine_module.EngineConfigurationChannel()
-        usual = 1.0 if recipe.render else _TRAINING_TIME_SCALE
-        engine.set_configuration_parameters(time_scale=time_scale or usual)
-        values = values_module.EnvironmentParametersChannel()
+        side = width or height or (None if recipe.render else _TRAINING_WINDOW)
+        if target_frame_rate is None:  # At -1, the player draws as fast as it can.
+            target_frame_rate = (recipe.render and capture_frame_rate) or -1
+        engine.set_configuration_parameters(
+            width=width or side,
+            height=height or side,
+            quality_level=quality_level,
+            time_scale=time_scale or (1.0 if recipe.render else _TRAINING_TIME_SCALE),
+            target_frame_rate=target_frame_rate,
+            capture_frame_rate=capture_frame_rate,
+        )
+        self.stats = StatsSideChannel()
+        self.parameters = values_module.EnvironmentParametersChannel()
         for key, value in (parameters or {}).items():
-            values.set_float_parameter(key, value)
+            self.parameters.set_float_parameter(key, value)
         try:
             launching = mock.patch.object(env_utils, "launch_executable", self._launch)
             with launching, _listening_on_loopback():
@@ -64,7 +87,7 @@ class UnityPlayer:
                     no_graphics=no_graphics,
                     timeout_wait=_EDITOR_SECONDS if is_editor else _PLAYER_SECONDS,
                     additional_args=[str(argument) for argument in arguments],
-                    side_channels=[engine, values],
+                    side_channels=[engine, self.parameters, self.stats],
                 )
         except exception.UnityWorkerInUseException:
             raise InputError(f"port {port} is taken. Set another env.kwargs.base_port.") from None
@@ -88,8 +111,10 @@ class UnityPlayer:
     def _launch(self, path: str, arguments: list[str]) -> subprocess.Popen[bytes]:
         """Start the player in this process group, so that it cannot outlive a killed worker."""
         command = [str(Path(self._program).absolute()), *arguments]
+        # The player's gRPC would dial even the loopback address through a proxy.
+        variables = {k: x for k, x in os.environ.items() if not k.lower().endswith("_proxy")}
         try:
-            self._process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+            self._process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=variables)
         except OSError as error:
             raise InputError(f"cannot start {command[0]}: {error.strerror}.") from None
         return self._process
