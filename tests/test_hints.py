@@ -99,7 +99,7 @@ def test_a_suggested_setting_takes_the_value(key, right):
         settings(f"{right}=3")
 
 
-@pytest.mark.parametrize("name", ["gym:Acrobot-v9", f"{TOYS}:Tredmill", "Hoper-v2", "Brekout"])
+@pytest.mark.parametrize("name", ["gym:Acrobot-v9", f"{TOYS}:Tredmill", "Acrobt-v0", "Brekout"])
 def test_a_suggested_environment_is_a_whole_name_that_works(name):
     right = meant(refusal(resolve_name, name))
     assert right.rpartition(":")[0] == name.rpartition(":")[0]

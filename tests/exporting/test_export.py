@@ -182,5 +182,8 @@ def test_a_note_holds_no_secret_and_an_export_needs_no_environment(tmp_path):
     (tmp_path / "x.onnx").touch(0o600)
     note = asyncrl.export(path, out=tmp_path / "x.onnx").read_text()
     assert "hunter2" not in note and "db://me:${env:ASYNCRL_ENV_URL_PASSWORD}@host/x" in note
-    assert "has not been scored. `asyncrl-eval FILE --policy greedy --epsilon 0` scores it" in note
+    assert (
+        "has not been scored. `asyncrl-eval FILE --policy greedy --epsilon 0 --trust` scores"
+        in note
+    )
     assert (tmp_path / "x.onnx").stat().st_mode & 0o777 == 0o600
