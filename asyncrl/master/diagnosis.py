@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from statistics import fmean
+from statistics import fmean, median
 
 from asyncrl.config.compatibility import why_no_memory
 from asyncrl.config.presets import ActorCriticSettings
@@ -47,6 +47,7 @@ class Diagnosis:
         self._samples: list[tuple[int, list[float]]] = []
         self._scores: list[float] = []
         self._row: Row = {}
+        self._episodes = 0
         self._explained: deque[float] = deque(maxlen=5)
         self._entropy: float | None = None
         self._has_judged_early = False
@@ -56,8 +57,10 @@ class Diagnosis:
         if self._awaits_baseline and len(scores) >= 2 * FEWEST_SCORES:
             self._baseline = scores[: min(len(scores) // 2, _FIRST_EPISODES)]
             self._awaits_baseline = False
+        # The scores may be from one worker, which has far fewer episodes than the whole run.
+        self._episodes = row["episodes"] if len(scores) == WINDOW else len(scores)
         # While the window still holds the run's first episodes, its later half is fairer.
-        self._row, self._scores = row, scores[-max((row["episodes"] or 0) // 2, FEWEST_SCORES) :]
+        self._row, self._scores = row, scores[-max(self._episodes // 2, FEWEST_SCORES) :]
         if not self._samples or row["step"] > _STEPS_BETWEEN_SAMPLES * self._samples[-1][0]:
             self._samples.append((row["step"], self._scores))
         if (explained := row.get("explained_variance")) is not None:
@@ -69,7 +72,7 @@ class Diagnosis:
         row, settings = self._row, self._settings
         steps_of_each = row["step"] / (settings.workers * settings.envs_per_worker)
         # A few scores would mostly be from before the first updates.
-        has_evidence = row["episodes"] >= WINDOW or steps_of_each > _LONGEST_USUAL_EPISODE
+        has_evidence = self._episodes >= WINDOW or steps_of_each > _LONGEST_USUAL_EPISODE
         is_halfway = row["time"] > _EARLY_SECONDS and progress > _EARLY_PROGRESS and has_evidence
         is_due = row["updates"] and (is_halfway or row["time"] > _LONG_SECONDS)
         if self._has_judged_early or not is_due:
@@ -84,8 +87,10 @@ class Diagnosis:
                 "no episode has ended, so there is no score. If episodes have no end of their own, "
                 "set env.max_episode_steps. If they are only long, train for longer."
             )
-        is_known = self._baseline and self._compares and self._row["episodes"] >= _FEWEST_EPISODES
+        is_known = self._baseline and self._compares and self._episodes >= _FEWEST_EPISODES
         if not is_known or is_clearly_better(self._scores, self._baseline):
+            return None
+        if median(self._scores) > max(self._baseline):  # A few good scores may vary widely.
             return None
         rival = "random play" if self._is_measured else "its first, nearly random episodes"
         return (

@@ -70,3 +70,11 @@ def test_a_healthy_run_gets_no_warning(unit, random, levels_off, is_rising):
 def test_without_a_fair_baseline_there_is_no_verdict(options):
     warnings, diagnosis = followed(lambda t: 20, **options)
     assert not warnings and diagnosis.final_warning() is None
+
+
+def test_the_first_episodes_of_the_one_worker_that_counts_are_not_held_against_it():
+    policies = {SOLE: Spaces(Discrete(1), Discrete(2))}
+    diagnosis = Diagnosis(SETTINGS, policies, [15.0, 20, 25, 30, 22, 18], is_new=True)
+    scores = [12.0, 20, 15, 30, 22, 18, 16, 19, 25, 14, 60, 500, 70, 190]
+    diagnosis.add({"step": 30_000, "time": 15, "episodes": 250, "updates": 900}, scores)
+    assert diagnosis.early_warning(0.9) is None and diagnosis.final_warning() is None
