@@ -15,6 +15,7 @@ from asyncrl.runs.metrics import Row
 
 _FEWEST_EPISODES = 10
 _FIRST_EPISODES = 20
+_FEW_UPDATES = 30
 _EARLY_SECONDS, _EARLY_PROGRESS, _LONG_SECONDS = 10.0, 0.5, 1800.0
 """A run is first judged once it is past both of the first two, or past the third."""
 _EARLIER = 0.75
@@ -116,8 +117,8 @@ class Diagnosis:
                 f"{what}, so there was nothing to learn from. Reward progress towards the goal, or "
                 "start some episodes nearer to it."
             )
-        if not self._row["updates"]:
-            return "It has made no update yet. Train for longer."
+        if (updates := self._row["updates"]) < _FEW_UPDATES:
+            return f"It has made only {updates} update(s). Train for longer."
         if self._is_rising():
             return self._rising()
         if self._has_collapsed():

@@ -36,6 +36,7 @@ def followed(curve, spread=5.0, random=20.0, action=None, agents=(), is_new=True
         (lambda t: 9, {"entropy": 0.01}, "entropy has collapsed"),
         (lambda t: 9, {"entropy": -5.0, "action": Box(-1, 1, (2,))}, "entropy has collapsed"),
         (lambda t: 20, {"explained_variance": 0.01}, "explains nothing"),
+        (lambda t: 20, {"explained_variance": 0.01, "updates": 2}, "only 2 update(s)"),
         (lambda t: 20, {}, "better than random play (19.4). Check that actions"),
         (lambda t: 20, {"random": None}, "its first, nearly random episodes"),
     ],
