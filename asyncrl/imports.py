@@ -39,6 +39,10 @@ def is_path(name: object) -> bool:
     return isinstance(name, str) and ":" in name
 
 
+def path_of(thing: Any) -> str:
+    return f"{getattr(thing, '__module__', '')}:{getattr(thing, '__qualname__', '')}"
+
+
 def load(path: str) -> Callable[..., Any]:
     """The class or function that `module:name` stands for."""
     found = find(path)

@@ -1,8 +1,10 @@
 """What DDPG, TD3 and SAC share: an actor, and critics that judge its continuous action."""
 
+from functools import partial
+
 from asyncrl.algorithms.base import Algorithm, Loss, q_statistics
 from asyncrl.backend.framework import Model, Tensor, keras, tf
-from asyncrl.config.presets import Layer, TransitionSettings
+from asyncrl.config.presets import Layer, Preset, TransitionSettings
 from asyncrl.config.settings import Integer, Real, setting
 from asyncrl.networks.local import Models
 from asyncrl.rl.distributions import distribution_of
@@ -28,6 +30,14 @@ CRITIC_DEFAULTS: dict[str, Layer] = {
         "replay": {"capacity": 100_000, "batch_size": 64, "ratio": 16.0},
     },
 }
+critic_preset = partial(
+    Preset,
+    actions=("continuous",),
+    replays=("uniform", "prioritized"),
+    topologies=("central", "workers"),
+    why_no_memory="it learns from single transitions. For a short memory, set env.frame_stack",
+)
+"""A preset with what all these algorithms can do."""
 
 
 class CriticSettings(TransitionSettings):

@@ -12,11 +12,11 @@ from asyncrl.algorithms.action_critic import (
     CRITIC_DEFAULTS,
     ActionCritic,
     CriticSettings,
+    critic_preset,
 )
 from asyncrl.algorithms.base import Loss
 from asyncrl.backend.framework import Tensor, tf
 from asyncrl.config.layers import merge
-from asyncrl.config.presets import Preset
 from asyncrl.config.settings import Real, setting
 from asyncrl.networks.local import Models
 from asyncrl.rl.distributions import SquashedGaussian
@@ -91,13 +91,9 @@ class SAC(ActionCritic):
         return values, -tf.reduce_mean(log_probabilities), log_temperature
 
 
-PRESET = Preset(
+PRESET = critic_preset(
     algorithm=SAC,
     settings=SACSettings,
-    actions=("continuous",),
-    replays=("uniform", "prioritized"),
-    topologies=("central", "workers"),
-    why_no_memory="it learns from single transitions. For a short memory, set env.frame_stack",
     # A longer return would lack the entropy of the steps within it.
     layers=merge(CRITIC_DEFAULTS, {"pixels": {"algo": {"n_step": 1}}}),
 )

@@ -16,11 +16,11 @@ from asyncrl.algorithms.action_critic import (
     CRITIC_DEFAULTS,
     ActionCritic,
     CriticSettings,
+    critic_preset,
 )
 from asyncrl.algorithms.base import Loss
 from asyncrl.backend.framework import Tensor, tf
 from asyncrl.config.layers import merge
-from asyncrl.config.presets import Preset
 from asyncrl.config.settings import Fraction, Integer, Kwargs, Real, check_ends, one_of, setting
 from asyncrl.imports import is_path
 from asyncrl.networks.local import Models
@@ -114,13 +114,9 @@ class TD3(ActionCritic):
         return tf.reduce_min(self.q(targets, observations, actions), axis=-1)
 
 
-PRESET = Preset(
+PRESET = critic_preset(
     algorithm=TD3,
     settings=TD3Settings,
-    actions=("continuous",),
-    replays=("uniform", "prioritized"),
-    topologies=("central", "workers"),
-    why_no_memory="it learns from single transitions. For a short memory, set env.frame_stack",
     layers={**CRITIC_DEFAULTS, "noisy": {"algo": {"noise_start": 0.0, "noise_end": 0.0}}},
 )
 

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import gymnasium
 
@@ -26,7 +25,8 @@ def check_trust(
 
     Nor does a class that this process has registered with Gymnasium, which an id could name too.
     """
-    registered = {_path_of(spec.entry_point) for spec in gymnasium.registry.values()}
+    makers = (spec.entry_point for spec in gymnasium.registry.values())
+    registered = {x if isinstance(x, str) else imports.path_of(x) for x in makers}
     untrusted = [
         name
         for name in Counter[str | None](names) - Counter(given)
@@ -52,11 +52,6 @@ def needs_trust(settings: Settings) -> bool:
 def evaluated_variables(settings: Settings, env: EnvSettings | None) -> list[str]:
     used = [env and env.model_dump(), settings.model_dump(include={"algo", "network"})]
     return variables.names_in(used)
-
-
-def _path_of(entry_point: Any) -> str:
-    module, name = (getattr(entry_point, x, None) for x in ("__module__", "__qualname__"))
-    return entry_point if isinstance(entry_point, str) else f"{module}:{name}"
 
 
 def variables_in(settings: Settings, env: EnvSettings | None = None) -> list[str]:

@@ -18,7 +18,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from asyncrl.imports import IN_SCRIPT
+from asyncrl.imports import IN_SCRIPT, path_of
 
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 _BOOKKEEPING = re.compile(r"_.*_|_abc_impl")
@@ -31,10 +31,6 @@ def fingerprint(thing: Any) -> str:
     except (RecursionError, pickle.PicklingError):  # Describing nests more deeply than pickling.
         stream = io.BytesIO(cloudpickle.dumps(thing))
     return hashlib.sha256(stream.getvalue()).hexdigest()[:8]
-
-
-def path_of(thing: Any) -> str:
-    return f"{getattr(thing, '__module__', '')}:{getattr(thing, '__qualname__', '')}"
 
 
 def loaded(path: str) -> Any:

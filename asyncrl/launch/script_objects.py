@@ -12,7 +12,7 @@ import cloudpickle
 from asyncrl import imports
 from asyncrl.config.presets import Layer
 from asyncrl.errors import InputError
-from asyncrl.launch.fingerprint import fingerprint, loaded, path_of
+from asyncrl.launch.fingerprint import fingerprint, loaded
 
 _KEYS = {
     "env": ("name",),
@@ -52,7 +52,7 @@ def name_of(thing: Any) -> Any:
         )
     if not callable(thing):
         return thing
-    path = path_of(thing)
+    path = imports.path_of(thing)
     is_findable = loaded(path) is thing
     if is_findable and not path.startswith(imports.IN_SCRIPT):
         return path

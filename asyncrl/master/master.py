@@ -14,7 +14,15 @@ from asyncrl.master.diagnosis import Diagnosis
 from asyncrl.master.display import Progress
 from asyncrl.master.evaluation import Evaluator
 from asyncrl.master.liveness import Liveness
-from asyncrl.master.metrics import WINDOW, LearningMetrics, Scores, TrainingClock, episodes_in, mean
+from asyncrl.master.metrics import (
+    LONGEST_TICK,
+    WINDOW,
+    LearningMetrics,
+    Scores,
+    TrainingClock,
+    episodes_in,
+    mean,
+)
 from asyncrl.master.plan import Plan, Run
 from asyncrl.master.servers import ParameterServers, Superseded
 from asyncrl.master.writer import SaveFailed
@@ -33,7 +41,7 @@ _BUDGETS = ("steps", "max_time", "max_episodes")
 class Pace:
     """How the master passes the time while the tasks work."""
 
-    longest_tick = 30.0
+    longest_tick = LONGEST_TICK
     """A longer gap between two of its turns means that the run was suspended."""
 
     def wait(self, seconds: float) -> None:

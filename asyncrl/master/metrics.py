@@ -15,6 +15,7 @@ from asyncrl.runs.metrics import Row
 
 WINDOW = 100
 """The number of recent episodes that a mean score covers."""
+LONGEST_TICK = 30.0
 _LONGEST_WARM_UP = 5.0
 """A first rollout builds its graphs, which is start-up. One that takes longer counts in full."""
 _SPEED_SECONDS = 10.0
@@ -142,7 +143,7 @@ def mean(values: Collection[float]) -> float | None:
 class TrainingClock:
     """Adds to the time of a run's earlier stretches, leaving out this one's start-up."""
 
-    def __init__(self, seconds: float, steps: int, longest_tick: float = 30.0) -> None:
+    def __init__(self, seconds: float, steps: int, longest_tick: float = LONGEST_TICK) -> None:
         self.seconds, self._longest_tick = seconds, longest_tick
         self.running = False
         self._warm_up = 0.0
