@@ -9,6 +9,8 @@ MASTER_TICK = 0.2
 """How often the master reads the reports and decides what to do."""
 REPORT = 0.25
 """How often a task reports to the master, and sends its supervisor a heartbeat."""
+BETWEEN_CALLS = 0.04
+"""Central actors and learners call the parameter server no more often. A call is costly."""
 LEASE_RENEWAL = 1.0
 """How often the master renews its lease on each parameter server."""
 REMOTE_HEARTBEAT = 2.0

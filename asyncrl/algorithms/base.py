@@ -139,7 +139,7 @@ class Algorithm(ABC):
         """What one of the `updates` minimizes."""
 
     def adapt(self, statistics: Named) -> None:  # noqa: B027
-        """Called after each update, with the statistics of its loss."""
+        """Called after each batch, with the statistics of the latest updates, if there are any."""
 
     def first_learning_rate(self, group: str) -> float:
         return self.settings.optimizer.learning_rate

@@ -140,18 +140,20 @@ PRESET = Preset(
     settings=DQNSettings,
     actions=("discrete", "branched"),
     replays=("uniform", "prioritized", "none"),
-    topologies=("workers", "central"),
+    topologies=("central", "workers"),
     layers={
         "vector": {
             "envs": 16,
             "steps": 300_000,
             "best_episodes": 20,
+            "queue_size": 8,
             "algo": {"rollout_length": 16, "n_step": 12},
             "network": {"activation": "relu"},
             "optimizer": {"max_grad_norm": 10.0},
         },
         # Each step is used once, so values must travel further in each update, as in the paper.
         "no replay": {
+            "topology": "workers",
             "algo": {"rollout_length": 16, "n_step": 16, "target_sync_steps": 250},
             "network": {"activation": "tanh"},
             "optimizer": {"learning_rate": 4e-3},

@@ -58,6 +58,7 @@ PRESET = Preset(
     topologies=("central", "workers"),
     layers={
         "vector": {
+            "topology": "workers",  # A small gradient costs less to send than its rollout.
             "envs": 32,
             "steps": 1_000_000,
             "best_episodes": 20,

@@ -28,6 +28,7 @@ from asyncrl.rl.distributions import entropy, importance_ratios, log_probability
 from asyncrl.rl.trajectory import Named, Trajectory
 from asyncrl.rl.weighting import standardized, step_weights, weighted_mean
 
+_MOSTLY = 0.8
 _RATE_STEP = 1.2
 _LEAST_RATE_FACTOR = 0.01
 
@@ -55,8 +56,6 @@ class PPO(ActorCritic):
     algo: PPOSettings
     records_policy = True
     _rate_factor = 1.0
-    _divergence = 0.0
-    """Of the latest minibatch, from the policy as it was before the batch."""
 
     @property
     def batch_columns(self) -> int | None:
@@ -67,7 +66,11 @@ class PPO(ActorCritic):
         return self._rate_factor * super().learning_rate(group, progress)
 
     def adapt(self, statistics: Named) -> None:
-        self._divergence = float(statistics["kl_divergence"])
+        """The last minibatch shows how far the whole batch has moved the policy."""
+        if self.algo.target_kl is not None:
+            is_too_far = statistics.get("kl_divergence", 0) > self.algo.target_kl
+            factor = self._rate_factor * (1 / _RATE_STEP if is_too_far else _RATE_STEP)
+            self._rate_factor = min(max(factor, _LEAST_RATE_FACTOR), 1.0)
 
     def annotate(self, online: Models, batch: Trajectory) -> Named:
         outputs = self.unroll(online, batch)
@@ -89,15 +92,11 @@ class PPO(ActorCritic):
     def updates(
         self, batch: Trajectory, notes: Named, rng: np.random.Generator
     ) -> Iterator[tuple[str, Any]]:
+        steps = [_flat(x) for x in (batch.observations, {"": batch.actions}, notes)]
         for _ in range(self.algo.epochs):
             for rows, state, restarts in _minibatches(batch, self.algo.minibatches, rng):
-                observations = {name: x[rows] for name, x in batch.observations.items()}
-                noted = {name: x[rows] for name, x in notes.items()}
-                yield MAIN, (observations, batch.actions[rows], noted, state, restarts)
-        if self.algo.target_kl is not None:
-            is_too_far = self._divergence > self.algo.target_kl
-            factor = self._rate_factor * (1 / _RATE_STEP if is_too_far else _RATE_STEP)
-            self._rate_factor = min(max(factor, _LEAST_RATE_FACTOR), 1.0)
+                seen, actions, noted = ({k: x.take(rows, 0) for k, x in s.items()} for s in steps)
+                yield MAIN, (seen, actions[""], noted, state, restarts)
 
     def loss(self, group: str, online: Models, targets: Models, batch: Any) -> Loss:
         observations, actions, notes, state, restarts = batch
@@ -114,19 +113,25 @@ class PPO(ActorCritic):
         return loss._replace(statistics=loss.statistics | statistics)
 
 
+def _flat(steps: Named) -> Named:
+    return {name: x.reshape(-1, *x.shape[2:]) for name, x in steps.items()}
+
+
 def _minibatches(
     batch: Trajectory, count: int, rng: np.random.Generator
-) -> Iterator[tuple[Any, Named, np.ndarray]]:
+) -> Iterator[tuple[np.ndarray, Named, np.ndarray]]:
     """Of single steps, or with a memory of whole sequences: their indices, and that memory."""
-    length = len(batch.valid)
-    units = batch.valid.any(axis=0).nonzero()[0] if batch.start_state else np.argwhere(batch.valid)
+    length, width = batch.valid.shape
+    counts = batch.valid.any(axis=0) if batch.start_state else batch.valid.ravel()
+    # A few steps of weight 0 cost little, and keep the shapes that XLA has compiled for.
+    units = np.flatnonzero(counts | (counts.mean() > _MOSTLY and not batch.start_state))
     for chosen in np.array_split(rng.permutation(units), min(count, len(units))):
         if batch.start_state:
-            rows = (np.arange(length).repeat(len(chosen)), np.tile(chosen, length))
             state = {name: x[chosen] for name, x in batch.start_state.items()}
-            yield rows, state, batch.restarts.T[chosen]
+            rows = np.arange(length)[:, None] * width + chosen
+            yield rows.ravel(), state, batch.restarts.T[chosen]
         else:
-            yield tuple(chosen.T), {}, np.zeros(0, bool)
+            yield chosen, {}, np.zeros(0, bool)
 
 
 PRESET = Preset(

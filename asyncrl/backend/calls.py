@@ -58,7 +58,7 @@ class Traced:
     def __call__(self, *arguments: Any) -> dict[str, np.ndarray]:
         if self._call is None:
             self._call = self._trace(arguments)
-        return dict(zip(self._names, self._call(*_leaves(arguments, [])), strict=True))
+        return dict(zip(self._names, self._call(*leaves(arguments, [])), strict=True))
 
     def _trace(self, example: tuple[Any, ...]) -> Call:
         with self._session.graph.as_default(), tf.device(self._device):
@@ -67,14 +67,14 @@ class Traced:
             # A session refuses to fetch one tensor twice, or one that it is fed.
             outputs = [tf.identity(result) for result in results.values()]
         self._names = list(results)
-        return bind(self._session, _leaves(inputs, []), outputs) if outputs else lambda *_: []
+        return bind(self._session, leaves(inputs, []), outputs) if outputs else lambda *_: []
 
 
-def _leaves(nest: Any, found: list[Any]) -> list[Any]:
+def leaves(nest: Any, found: list[Any]) -> list[Any]:
     """As `tf.nest.flatten`, which takes a third of the time of a small network."""
     for item in [nest[key] for key in sorted(nest)] if isinstance(nest, dict) else nest:
         if isinstance(item, _NESTS):
-            _leaves(item, found)
+            leaves(item, found)
         else:
             found.append(item)
     return found

@@ -60,6 +60,13 @@ def choose_onednn(convolutions: bool) -> bool:
     return os.environ[_ONEDNN] != before
 
 
+def tune_xla() -> None:
+    """For small networks in one thread. Call it before XLA first compiles in this process."""
+    if _is_dedicated:
+        flags = "--xla_cpu_multi_thread_eigen=false --xla_cpu_prefer_vector_width=512"
+        os.environ.setdefault("XLA_FLAGS", flags)
+
+
 def preload_tensorflow() -> None:
     """Load TensorFlow as quickly as possible, in a state that forked children can share."""
     os.environ.setdefault(_ONEDNN, "0")

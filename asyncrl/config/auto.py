@@ -15,8 +15,9 @@ A replay needs about a tenth of PPO's steps, but ten times this much work on eac
 """
 _FOR_CHEAP_STEPS = ("ppo",)
 _FOR_COSTLY_STEPS = ("sac", "dqn")
-_FEW_STEPS: Layer = {"envs_per_worker": 1, "replay": {"warmup": 1000}}
-"""A worker steps its environments in turn, so more copies would only delay each episode's end."""
+_FEW_STEPS: Layer = {"replay": {"warmup": 1000}}
+_ONE_COPY: Layer = {"envs_per_worker": 1}
+"""Unless a step is a wait, more copies would only delay each episode's end."""
 _MORE_REPLAY: dict[str, Layer] = {"dqn": {"replay": {"ratio": 32.0}}}
 
 
@@ -27,7 +28,9 @@ class Choice(NamedTuple):
     reason: str
 
 
-def choose(given: Layer, traits: Collection[Trait], step_seconds: float | None) -> Choice:
+def choose(
+    given: Layer, traits: Collection[Trait], step_seconds: float | None, waits: bool = False
+) -> Choice:
     """The most preferred algorithm that accepts all the settings that the user has `given`."""
     general = resolve.check(without_algorithm(given))
     is_costly, cost = False, "the cost of a step could not be measured"
@@ -49,7 +52,7 @@ def choose(given: Layer, traits: Collection[Trait], step_seconds: float | None) 
             why = f"these spaces and settings rule out {' and '.join(preferred)}"
             return Choice(name, {}, f"{cost}, but {why}")
         if wants_replay:
-            defaults = merge(_FEW_STEPS, _MORE_REPLAY.get(name, {}))
+            defaults = merge(_FEW_STEPS, {} if waits else _ONE_COPY, _MORE_REPLAY.get(name, {}))
             defaults |= {} if general.repeatable else {"topology": "central"}
             return Choice(name, defaults, f"{cost}, so a replay should use each step many times")
         why = "but you asked for no replay" if is_costly else "so it pays to take many new steps"

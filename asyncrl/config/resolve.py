@@ -26,7 +26,10 @@ from asyncrl.imports import is_path
 Checked = TypeVar("Checked", bound=BaseModel)
 
 _MOST_DEFAULT_WORKERS = 16
-_FEWEST_DEFAULT_ROWS, _MOST_DEFAULT_ROWS = 4, 16
+_MOST_DEFAULT_ROWS = 16
+_FEWEST_ROWS_OF_IMAGES = 4
+"""A convolution is much slower for each image in a smaller batch."""
+_SHORTEST_POOLED_ROLLOUT = 16
 _DEFAULT_HIDDEN = {"mlp": [64, 64], "small-cnn": [256], "nature-cnn": [512], "impala-cnn": [256]}
 
 
@@ -64,13 +67,19 @@ def resolve(given: Layer, traits: Collection[Trait], agents: int = 1) -> Setting
     traits = [*traits, "memory"] if explicit.network.lstm else traits
     defaults = merge(COMMON, *(layer for trait, layer in preset.layers.items() if trait in traits))
     workers = workers_of(explicit)
-    rows = min(max(defaults.pop("envs") // workers, _FEWEST_DEFAULT_ROWS), _MOST_DEFAULT_ROWS)
+    fewest = _FEWEST_ROWS_OF_IMAGES if "pixels" in traits else 1
+    rows = min(max(defaults.pop("envs") // workers, fewest), _MOST_DEFAULT_ROWS)
     derived: Layer = {
         "workers": workers,
         "envs_per_worker": math.ceil(rows / agents),
         "replay": {"name": replay},
-        "topology": "workers" if explicit.repeatable else preset.topologies[0],
+        "topology": "workers"
+        if explicit.repeatable
+        else defaults.get("topology", preset.topologies[0]),
     }
+    # Beside a convolution a push costs little, and local updates depend on the clock.
+    if "pixels" in traits or explicit.repeatable or is_path(explicit.optimizer.name):
+        derived["optimizer"] = {"local_updates": 1}
     if "reward_scale" in explicit.env.model_fields_set:  # A normalizer would undo it.
         defaults = merge(defaults, {"env": {"normalize_rewards": False}})
     if not explicit.network.scale_observations:
@@ -87,9 +96,25 @@ def resolve(given: Layer, traits: Collection[Trait], agents: int = 1) -> Setting
     if network.get("hidden") is None:
         hidden = _DEFAULT_HIDDEN.get(network.get("name", "mlp"), [])
         layer = merge(layer, {"network": {"hidden": hidden}})
-    settings = check(layer)
+    settings = check(merge(layer, _for_pooling(check(layer), given, agents)))
     compatibility.check_fit(settings, traits)
     return settings
+
+
+def _for_pooling(settings: Settings, given: Layer, agents: int) -> Layer:
+    """Where a central learner pools rollouts into batches of a fixed size, as PPO's does.
+
+    The rollouts that are under way make up about one batch, however many workers there are, and
+    the queue holds another. So workers go on while the learner trains, and their data stays recent.
+    """
+    batch, rows = getattr(settings.algo, "batch_size", None), settings.envs_per_worker * agents
+    if not (batch and settings.central):
+        return {}
+    length = settings.algo.rollout_length
+    if "rollout_length" not in given.get("algo", {}):
+        length = min(length, max(batch // (settings.workers * rows), _SHORTEST_POOLED_ROLLOUT))
+    room = given.get("queue_size", min(max(settings.queue_size, batch // (length * rows)), 1024))
+    return {"algo": {"rollout_length": length}, "queue_size": room}
 
 
 def workers_of(explicit: Settings) -> int:

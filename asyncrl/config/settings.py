@@ -104,7 +104,7 @@ class EnvSettings(Section):
     python: str | None = setting(None, min_length=1)
     """Another Python interpreter, in which the environments run."""
     isolate: bool | None = None
-    """Give each copy its own process. Null does so if copies turn out to disturb each other."""
+    """Step the copies side by side, each in its own process. Null decides by measuring them."""
     frame_stack: Integer = setting(1, ge=1, le=256)
     """The number of consecutive observations that the network sees at once."""
     action_repeat: Integer = setting(1, ge=1, le=10_000)
@@ -232,6 +232,8 @@ class OptimizerSettings(Section):
     """Clip each gradient to this norm. Null turns clipping off."""
     staleness_tolerance: Real | None = setting(8.0, ge=1)
     """The age T, in updates, up to which gradients count fully. One of age N counts T / N."""
+    local_updates: Integer | None = setting(None, ge=1, le=1000)
+    """The most updates that a worker makes before it pushes their sum. Null adapts to the run."""
 
     @model_validator(mode="after")
     def _schedule_fits(self) -> "OptimizerSettings":

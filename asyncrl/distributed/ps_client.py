@@ -1,6 +1,7 @@
 """The parameter store: flat vectors sliced over the parameter servers, counters and reports."""
 
 import json
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -67,6 +68,29 @@ class ParameterStore:
         """Fetch one vector of a group, and add to the counters."""
         requests = [with_numbers([], steps, episodes) for _ in self._devices]
         return _unpack(self._request(ServerState.pull, requests, group, role))
+
+    def merge(
+        self,
+        group: str,
+        change: Sequence[np.ndarray],
+        version: Sequence[int],
+        updates: int,
+        steps: int,
+        episodes: int,
+    ) -> Reply:
+        """Add the change that local updates have made to this `version`. Replies as `pull_all`."""
+        requests = [
+            with_numbers([x[shard.part] for x in change], steps, episodes, updates, seen)
+            for shard, seen in zip(self._shards[group], version, strict=True)
+        ]
+        rows = len(self._shards[group][0].vectors)
+        return _unpack(self._request(ServerState.merge, requests, group), rows)
+
+    def pull_all(self, group: str, steps: int = 0, episodes: int = 0) -> Reply:
+        """The reply has a row for each of the `VECTORS`, and one for any target."""
+        requests = [with_numbers([], steps, episodes) for _ in self._devices]
+        roles = self._shards[group][0].vectors
+        return _unpack(self._request(ServerState.pull, requests, group, *roles), len(roles))
 
     def count(self, steps: int, episodes: int) -> Status:
         """Add to the counters without an update."""
@@ -204,13 +228,15 @@ def _status(values: np.ndarray) -> Status:
     return Status(steps, episodes, updates, target_step, seconds, bool(stop), age, int(commands))
 
 
-def _unpack(replies: Sequence[np.ndarray]) -> Reply:
+def _unpack(replies: Sequence[np.ndarray], *rows: int) -> Reply:
     first, *others = replies
     status = _status(first[-_STATUS_WORDS:])
     versioned = [first[:-_STATUS_WORDS], *others]
     version = tuple(int(part[-WORDS:].view(np.float64)[0]) for part in versioned)
-    slices = [part[:-WORDS] for part in versioned]
-    return Reply(np.concatenate(slices) if others else slices[0], version, status)
+    slices = [
+        part[:-WORDS].reshape(*rows, (len(part) - WORDS) // math.prod(rows)) for part in versioned
+    ]
+    return Reply(np.concatenate(slices, -1) if others else slices[0], version, status)
 
 
 def open_store(

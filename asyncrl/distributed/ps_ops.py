@@ -13,6 +13,7 @@ from asyncrl.backend.resources import add, assign, read, variable
 from asyncrl.config.settings import OptimizerSettings
 from asyncrl.distributed.queues import MessageQueue
 from asyncrl.learning.optimizers import Shard
+from asyncrl.learning.state import VECTORS
 from asyncrl.networks.local import LocalNetworks
 from asyncrl.rl.moments import merged
 
@@ -93,12 +94,24 @@ class ServerState:
         with tf.control_dependencies(done):
             return self._reply(group, "weights")
 
-    def pull(self, request: Tensor, group: str, role: str) -> Tensor:
+    def merge(self, request: Tensor, group: str) -> Tensor:
+        """The change of each vector, then steps, episodes, its updates and the version before."""
+        change, words = tf.split(request, [-1, _PUSH_NUMBERS * WORDS], num=2)
+        numbers, shard = _numbers(words), self.shards[group]
+        done = [
+            shard.merge(self._optimizer, tf.split(change, len(VECTORS)), numbers[2], numbers[3])
+        ]
+        if self.is_first:
+            done.append(add(self.counts, numbers[:2]))
+        with tf.control_dependencies(done):
+            return self._reply(group, *shard.vectors)
+
+    def pull(self, request: Tensor, group: str, *roles: str) -> Tensor:
         """Steps and episodes to count first."""
         with tf.control_dependencies(
             [add(self.counts, _numbers(request))] if self.is_first else []
         ):
-            return self._reply(group, role)
+            return self._reply(group, *roles)
 
     def count(self, request: Tensor) -> Tensor:
         with tf.control_dependencies([add(self.counts, _numbers(request))]):
@@ -135,14 +148,14 @@ class ServerState:
         with tf.control_dependencies(done):
             return _words(self.status()) if self.is_first else tf.identity(words)
 
-    def _reply(self, group: str, role: str) -> Tensor:
-        """A vector, then its version, and from the first server the status."""
+    def _reply(self, group: str, *roles: str) -> Tensor:
+        """Vectors, then their version, and from the first server the status."""
         shard = self.shards[group]
         status = [self.status()] if self.is_first else []
         words = _words(tf.concat([read(shard.updates), *status], 0))
         # Read second, so that a vector is never older than the version that comes with it.
         with tf.control_dependencies([words]):
-            return tf.concat([read(shard.vectors[role]), words], 0)
+            return tf.concat([*(read(shard.vectors[role]) for role in roles), words], 0)
 
 
 def now() -> Tensor:

@@ -53,10 +53,12 @@ class Step(NamedTuple):
 
 
 class Monitor:
-    """Follows a batch whose copies step in turn. This one does nothing, and lets faults raise."""
+    """Follows the copies of a batch. This one does nothing, and lets faults raise."""
 
     recovers = False
     """Whether a copy that fails is rebuilt."""
+    leaves_behind = False
+    """Whether the others go on while a copy is in a slow reset. That depends on the clock."""
 
     def progress(self, steps: int) -> None:
         """One copy has returned, after this many agents' steps."""

@@ -2,7 +2,9 @@
 
 import os
 import time
+from collections.abc import Iterable
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +39,10 @@ class Copies:
         """How long each of the seeded resets took."""
         self.steps = 0
         """The steps of the whole batch, which the batch counts."""
+        self.are_side_by_side = bool(settings.isolate)
+        """Whether all copies step at the same time, each in its own process."""
+        self._template: Bridge | None = None
+        """The process that forks those."""
         self._settings, self._home = settings, Path.cwd()
         self._open: dict[int, Simulation] = {}
         self._bridges: dict[int, Bridge] = {}
@@ -47,6 +53,11 @@ class Copies:
 
     def add(self) -> None:
         self.simulations.append(self._build(len(self.simulations)))
+
+    def start(self, method: str, arguments: Iterable[tuple[int, Any]]) -> None:
+        """Let these copies start a call, if they run side by side."""
+        for copy, argument in arguments if self.are_side_by_side else ():
+            self.simulations[copy].start(method, argument)
 
     def reset(self, copy: int, seed: int) -> Any:
         began = time.monotonic()
@@ -61,7 +72,8 @@ class Copies:
             self.monitor.progress(0)
 
     def wrapper_state(self) -> dict[str, Any]:
-        self._wrapper_state = self.simulations[0].wrapper_state()
+        if self.simulations[0].is_ready():  # If not, it is in a long reset.
+            self._wrapper_state = self.simulations[0].wrapper_state()
         return self._wrapper_state
 
     def restore_wrappers(self, state: dict[str, Any]) -> None:
@@ -109,13 +121,25 @@ class Copies:
     def close(self) -> None:
         """Every copy is closed, even if another raises."""
         with ExitStack() as stack:
-            for opened in (*self._bridges.values(), *self._open.values()):
+            for opened in filter(
+                None, (self._template, *self._bridges.values(), *self._open.values())
+            ):
                 stack.callback(self._close_one, opened)
-            self._open, self._bridges = {}, {}
+            for bridge in self._bridges.values():
+                bridge.hang_up()
+            self._open, self._bridges, self._template = {}, {}, None
 
     def _close_one(self, opened: Any) -> None:
         with self.monitor.closing():
             opened.close()
+
+    def _new_bridge(self) -> Bridge:
+        start = partial(Bridge.start, self._settings.python, values_for(self.recipe))
+        if not self._settings.isolate:
+            return start()
+        if self._template is None or not self._template.is_alive:
+            self._template = start()
+        return self._template.fork()
 
     def _build(self, copy: int) -> Simulation:
         settings, recipe = self._settings, self.recipe
@@ -126,7 +150,7 @@ class Copies:
             make, place = build, copy if settings.isolate else 0
             if settings.isolate or settings.python is not None:
                 if place not in self._bridges:
-                    self._bridges[place] = Bridge(settings.python, values_for(recipe))
+                    self._bridges[place] = self._new_bridge()
                 make = self._bridges[place].build
             self._open[copy] = make(recipe._replace(context=context, seed=seed))
         self._built_at[copy] = self.steps

@@ -1,32 +1,25 @@
 """Building a batch of environments from its settings."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
-import gymnasium
-import numpy as np
-
 from asyncrl.config.settings import EnvSettings
-from asyncrl.encoding import decode
 from asyncrl.envs import atari
-from asyncrl.envs.batch import EnvBatch, Monitor, Step
+from asyncrl.envs.batch import EnvBatch, Monitor
 from asyncrl.envs.copies import Copies
 from asyncrl.envs.intake import Misfit
 from asyncrl.envs.names import AtariGame, resolve_name
-from asyncrl.envs.policies import SOLE, assign
+from asyncrl.envs.policies import assign
 from asyncrl.envs.portable.simulation import MASK, About, Recipe
 from asyncrl.envs.portable.sources import UNITY, Factory, Registered
 from asyncrl.envs.scene_batch import SceneBatch
-from asyncrl.envs.simulated import SimulatedBatch, SoloBatch, unpack_reset
+from asyncrl.envs.simulated import SoloBatch, unpack_reset
 from asyncrl.envs.space_json import decode_spaces
-from asyncrl.envs.spaces import MaskSource, Observations, Spaces
+from asyncrl.envs.spaces import MaskSource, Spaces
 from asyncrl.envs.stacking import StackedBatch
+from asyncrl.envs.vector_batch import FirstRow, VectorBatch
 from asyncrl.errors import InputError, broken
-
-_NATIVE = ("CartPole-v0", "CartPole-v1")
-"""The ids whose vector form is known to be the same environment."""
 
 
 class Context(NamedTuple):
@@ -38,35 +31,6 @@ class Context(NamedTuple):
 
 
 ALONE = Context()
-
-
-class NativeBatch(EnvBatch):
-    """One of Gymnasium's NumPy vector environments, which are faster than single copies.
-
-    It spends the step after an ending on the reset, so that row is not `valid`.
-    """
-
-    def __init__(self, envs: gymnasium.vector.VectorEnv, settings: EnvSettings) -> None:
-        self._envs = envs
-        self.size = envs.num_envs
-        spaces = Spaces(envs.single_observation_space, envs.single_action_space)
-        self.policies = {SOLE: spaces.read_as(settings)}
-        self._running = np.ones(self.size, bool)
-
-    def reset(self, seeds: Sequence[int]) -> dict[str, Observations]:
-        self._running = np.ones(self.size, bool)
-        # The whole batch draws from one generator.
-        return {SOLE: {"observation": self._envs.reset(seed=seeds[0])[0].astype(np.float64)}}
-
-    def step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
-        values, rewards, terminated, truncated, _ = self._envs.step(actions[SOLE])
-        observations = {"observation": values.astype(np.float64)}
-        valid, self._running = self._running, ~(terminated | truncated)
-        truncated = truncated & ~terminated
-        return {SOLE: Step(observations, rewards, terminated, truncated, observations, valid)}
-
-    def close(self) -> None:
-        self._envs.close()
 
 
 def local_source(settings: EnvSettings) -> AtariGame | Registered | Factory | None:
@@ -89,40 +53,58 @@ def make_batch(
         if settings.reset_options:
             raise InputError("an Atari game takes no env.reset_options.")
         return atari.AtariBatch(source.rom, atari.completed(source, settings), size, render)
-    batch: EnvBatch
-    is_plain = not (settings.wrappers or settings.reset_options) and settings.action_repeat == 1
-    if size > 1 and is_plain and isinstance(source, Registered) and source.name in _NATIVE:
-        limit = settings.max_episode_steps or source.spec.max_episode_steps
-        kwargs = {**decode(settings.kwargs, "env.kwargs"), "max_episode_steps": limit}
-        envs = gymnasium.make_vec(source.spec, size, "vector_entry_point", **kwargs)
-        batch = NativeBatch(envs, settings)
-    else:
-        recipe = Recipe(
-            source.name if source else settings.name,
-            settings.kwargs,
-            [wrapper.model_dump() for wrapper in settings.wrappers],
-            settings.action_repeat,
-            settings.max_episode_steps,
-            render,
-            context._asdict(),
-            seed,
-            settings.reset_options,
-            settings.action_mask in ("auto", "info"),
-        )
-        batch = _simulate(settings, Copies(settings, recipe, monitor or Monitor()), size)
+    recipe = recipe_of(settings, source, size, render, context, seed)
+    batch = _simulate(settings, Copies(settings, recipe, monitor or Monitor()), size)
     return batch if settings.frame_stack == 1 else StackedBatch(batch, settings.frame_stack)
 
 
-def _simulate(settings: EnvSettings, copies: Copies, size: int) -> SimulatedBatch:
+def recipe_of(
+    settings: EnvSettings,
+    source: Registered | Factory | None,
+    size: int,
+    render: bool = False,
+    context: Context = ALONE,
+    seed: int = 0,
+) -> Recipe:
+    is_plain = not (settings.wrappers or settings.reset_options) and settings.action_repeat == 1
+    return Recipe(
+        source.name if source else settings.name,
+        settings.kwargs,
+        [wrapper.model_dump() for wrapper in settings.wrappers],
+        settings.action_repeat,
+        settings.max_episode_steps,
+        render,
+        {**context._asdict(), "num_envs": size},
+        seed,
+        settings.reset_options,
+        settings.action_mask in ("auto", "info"),
+        size > 1 and is_plain and settings.isolate is None,
+    )
+
+
+def _simulate(settings: EnvSettings, copies: Copies, size: int) -> EnvBatch:
     with ExitStack() as unless_it_works:
         unless_it_works.callback(copies.close)
-        for _ in range(size):
-            copies.add()
+        copies.add()
         about = copies.simulations[0].about()
+        if size > 1:
+            check_size(about.name, about.copies, size)
+        for _ in range(size // (about.copies or 1) - 1):
+            copies.add()
         policies = assign(about, settings, _spaces(copies, about, settings))
-        batch = (SoloBatch if "" in about.spaces else SceneBatch)(copies, about, policies)
+        kind = VectorBatch if about.copies else SoloBatch if "" in about.spaces else SceneBatch
+        batch = kind(copies, about, policies)
         unless_it_works.pop_all()
-    return batch
+    return batch if batch.size == size else FirstRow(batch)
+
+
+def check_size(name: str, copies: int | None, size: int) -> None:
+    """`copies` is the size of a vector environment."""
+    if size % (copies or 1):
+        raise InputError(
+            f"{name} is a vector environment of {copies} copies, so --envs-per-worker must be a "
+            "multiple of that. For any size, let it take an argument named num_envs."
+        )
 
 
 def _spaces(copies: Copies, about: About, settings: EnvSettings) -> dict[str, Spaces]:
@@ -153,7 +135,9 @@ def _masked_by_info(agents: list[str], copies: Copies, about: About) -> list[str
     """The agents with a mask in `info`. One that joins later counts if any other has a mask."""
     first = copies.reset(0, 0)
     try:
-        initial = {"": unpack_reset(first)} if "" in about.spaces else first
+        initial = first
+        if "" in about.spaces:
+            initial = {"": first if about.copies else unpack_reset(first)}
     except Misfit as misfit:
         raise broken(about.name, misfit) from None
     has_mask = {agent: mask is not None for agent, (_, mask) in initial.items()}

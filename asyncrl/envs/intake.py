@@ -34,15 +34,26 @@ class Intake:
         self._parts = {name: part for name, part in spaces.parts.items() if name != MASK}
         self._watched = {k: p.limits for k, p in self._parts.items() if not p.takes_any_value}
         self.observations, self.finals = self._blank(size), self._blank(size)
+        self._blank_row = self._blank(1)
 
     def show(self, row: int, observation: Any, mask: Any) -> None:
         """Store the observation to act on next. `mask` comes from the `info`."""
         self._write(self.observations, row, observation)
         if self._spaces.mask != "none":
-            flags = self._flags(observation, mask)
-            if not self._has_options(flags):
-                raise Misfit(f"its {MASK} allows no action, though the episode goes on")
-            self.observations[MASK][row] = flags
+            self._show_mask(row, observation, mask)
+
+    def show_all(self, rows: slice, observations: Any, masks: Any, idle: np.ndarray) -> None:
+        """As `show`, for a vector environment. The action of an `idle` row will be ignored."""
+        self._write(self.observations, rows, observations)
+        if self._spaces.mask != "none":
+            masks = observations.get(MASK) if self._spaces.mask == "observation" else masks
+            parts = list(zip(*masks, strict=True)) if isinstance(masks, tuple) else masks
+            for row in (~idle).nonzero()[0].tolist():
+                mask = None if parts is None or row >= len(parts) else parts[row]
+                self._show_mask(rows.start + row, {MASK: mask}, mask)
+        if np.count_nonzero(idle):
+            for name, blank in self._blank_row.items():
+                self.observations[name][rows][idle] = blank
 
     def write_final(self, row: int, observation: Any, mask: Any) -> None:
         """Store a truncated episode's last observation. No action follows, so any mask will do."""
@@ -61,7 +72,7 @@ class Intake:
         self._check(self.observations)
 
     def clear(self, rows: slice) -> None:
-        for name, blank in self._blank(1).items():
+        for name, blank in self._blank_row.items():
             self.observations[name][rows] = self.finals[name][rows] = blank
 
     def _blank(self, size: int) -> Observations:
@@ -71,16 +82,22 @@ class Intake:
             batch[name][...] = 1 if name == MASK else np.clip(0, *part.limits)
         return batch
 
-    def _write(self, batch: Observations, row: int, observation: Any) -> None:
+    def _show_mask(self, row: int, observation: Any, mask: Any) -> None:
+        flags = self._flags(observation, mask)
+        if not self._has_options(flags):
+            raise Misfit(f"its {MASK} allows no action, though the episode goes on")
+        self.observations[MASK][row] = flags
+
+    def _write(self, batch: Observations, row: int | slice, observation: Any) -> None:
         is_not_finite = False
         for name, part in self._parts.items():
             try:
                 value, rows = np.asarray(part.pick(observation)), batch[name]
                 # Assignment alone would broadcast a wrong shape, or wrap around, silently.
-                if value.shape != rows.shape[1:]:
+                if value.shape != (shape := rows[row].shape):
                     if value.squeeze().shape != rows[row].squeeze().shape:
-                        raise ValueError(f"it has shape {value.shape}, not {rows.shape[1:]}")
-                    value = value.reshape(rows.shape[1:])
+                        raise ValueError(f"it has shape {value.shape}, not {shape}")
+                    value = value.reshape(shape)
                 rows[row] = value
                 if rows.dtype.kind != "f" and value.dtype != rows.dtype:
                     lost = value[rows[row] != value]
@@ -90,7 +107,10 @@ class Intake:
             except (LookupError, TypeError, ValueError, OverflowError) as error:
                 reason = f"{error} is missing" if isinstance(error, KeyError) else error
                 complaint = f"{name} does not fit {part.space}: {reason}"
-                raise (NotFinite(complaint, row) if is_not_finite else Misfit(complaint)) from None
+                first = row.start if isinstance(row, slice) else row
+                raise (
+                    NotFinite(complaint, first) if is_not_finite else Misfit(complaint)
+                ) from None
 
     def _check(self, batch: Observations) -> None:
         for name, (low, high) in self._watched.items():

@@ -10,13 +10,14 @@ from asyncrl.config.secrets import redact
 from asyncrl.config.settings import EnvSettings
 from asyncrl.envs.copies import FAULTS
 from asyncrl.envs.factory import Context, make_batch
-from asyncrl.envs.random_play import random_actions
 from asyncrl.envs.simulated import SimulatedBatch
+from asyncrl.envs.spaces import random_actions
 from asyncrl.errors import user_traceback
 
 _FEWEST_STEPS, _MOST_STEPS = 4, 50
 _SECONDS = 0.1
 DISTURBED = "what one copy does changes the episodes of another"
+RACING = "two copies that step at the same time change each other's episodes"
 
 
 def try_in_one_worker(settings: EnvSettings, workers: int, faults: Any = FAULTS) -> str:
@@ -34,6 +35,7 @@ def try_in_one_worker(settings: EnvSettings, workers: int, faults: Any = FAULTS)
             return _cannot_start(error)
         if not isinstance(pair, SimulatedBatch):
             return ""
+        pair.copies.are_side_by_side = False
         first = _record(pair, 1, None)
         other = _record(pair, 2, len(first))
         # An environment may also differ from one episode to the next for reasons of its own.
@@ -42,7 +44,14 @@ def try_in_one_worker(settings: EnvSettings, workers: int, faults: Any = FAULTS)
             and _record(pair, 2, len(first)) == other
             and _record(pair, 1, len(first)) == first
         )
-        return DISTURBED if is_disturbed else ""
+        if is_disturbed or not settings.isolate:
+            return DISTURBED if is_disturbed else ""
+        # Processes keep memory apart, but not a file that every copy writes and then reads.
+        pair.copies.are_side_by_side = True
+        is_different = all(_record(pair, 2, len(first)) != other for _ in range(2))
+        pair.copies.are_side_by_side = False
+        is_racing = is_different and all(_record(pair, 2, len(first)) == other for _ in range(2))
+        return RACING if is_racing else ""
 
 
 def try_in_two_workers(settings: EnvSettings, workers: int) -> str:

@@ -15,7 +15,7 @@ from asyncrl.config.presets import Layer, Trait
 from asyncrl.config.settings import EnvSettings, Settings
 from asyncrl.envs import atari
 from asyncrl.envs.batch import BatchWrapper
-from asyncrl.envs.factory import ALONE, Context, local_source, make_batch
+from asyncrl.envs.factory import ALONE, Context, check_size, local_source, make_batch, recipe_of
 from asyncrl.envs.names import AtariGame
 from asyncrl.envs.policies import Policies, agents_in, describe, traits_of
 from asyncrl.envs.portable.sources import EDITOR, UNITY, Registered
@@ -63,6 +63,11 @@ class Problem:
     may_share_state: bool = False
     """False if its copies are known to leave each other alone, as Gymnasium's own do."""
     renders: bool = True
+    has_single_copies: bool = False
+    """Whether a worker's copies could each get a process."""
+    vector_size: int | None = None
+    """The size that a vector environment has when it is asked for one copy."""
+    reset_seconds: float = 0.0
 
 
 def settle(given: Layer, inspect: Callable[[Settings], Problem]) -> tuple[Settings, Problem]:
@@ -72,6 +77,7 @@ def settle(given: Layer, inspect: Callable[[Settings], Problem]) -> tuple[Settin
         problem.defaults, given, {"env": {"images": explicit.env.images} | problem.settings}
     )
     settings = resolve.resolve(given, problem.traits, agents_in(problem.policies))
+    check_size(settings.env.name, problem.vector_size, settings.envs_per_worker)
     changed = {key for key, value in settings.env if value != getattr(explicit.env, key)}
     if changed - problem.settings.keys() - _FOR_THE_LEARNER:
         problem = inspect(settings)
@@ -110,7 +116,9 @@ def inspect_env(
         if getattr(settings, key) != EnvSettings.model_fields[key].default:
             raise InputError(f"env.{key} is for Atari games, and {settings.name} is not one.")
     with closing(make_batch(settings, 1, context=context)) as batch:
-        policies, inner = batch.policies, batch.inner if isinstance(batch, BatchWrapper) else batch
+        policies, inner = batch.policies, batch
+        while isinstance(inner, BatchWrapper):
+            inner = inner.inner
         assert isinstance(inner, SimulatedBatch)
         batch.reset([0])
         resets = inner.copies.reset_seconds
@@ -129,6 +137,8 @@ def inspect_env(
         description.append(f"A reset takes {min(resets):.0f} s.")
     if is_slow or settings.name.startswith(UNITY):  # More copies would only wait for each other.
         defaults["envs_per_worker"] = 1
+    if (inner.about.copies or 1) > 1:
+        defaults["envs_per_worker"] = inner.about.copies
     if settings.name == EDITOR:  # There is only one editor, and its user may pause it.
         defaults |= {"workers": 1, "hang_timeout": 600}
     traits = traits_of(policies)
@@ -136,9 +146,21 @@ def inspect_env(
         "gymnasium."
     )
     is_known = settings.name.startswith(UNITY) or (is_gymnasiums and not settings.wrappers)
+    is_vector = bool(inner.about.copies) or (
+        isinstance(game, Registered) and game.is_vectorized(recipe_of(settings, game, 2))
+    )
+    if inner.about.copies or (is_vector and not is_gymnasiums):
+        description.append("Each worker steps its copies as a vector environment.")
     problem = Problem(derived, policies, traits, settings.frame_stack, description, defaults)
     renders = "pixels" in traits if inner.about.renders is None else inner.about.renders
-    return replace(problem, may_share_state=not is_known, renders=renders)
+    return replace(
+        problem,
+        may_share_state=not (is_known or is_vector),
+        renders=renders,
+        has_single_copies=not (is_vector or settings.name.startswith(UNITY)),
+        vector_size=inner.about.copies,
+        reset_seconds=min(resets),
+    )
 
 
 def _inspect_game(

@@ -22,12 +22,15 @@ class SceneBatch(SimulatedBatch):
     def _step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
         chosen = {name: x.to_env_actions(actions[name]) for name, x in self.policies.items()}
         steps = {name: self._empty_step(name) for name in self.policies}
-        for copy, simulation in enumerate(self._simulations):
-            rows = {agent: self._rows[copy][agent] for agent in self._present[copy]}
-            by_agent = {agent: chosen[policy][row] for agent, (policy, row) in rows.items()}
+        each = [
+            {agent: chosen[rows[agent][0]][rows[agent][1]] for agent in present}
+            for rows, present in zip(self._rows, self._present, strict=True)
+        ]
+        self.copies.start("step", enumerate(each))
+        for copy, by_agent in enumerate(each):
             try:
-                result = SceneStep(*simulation.step(by_agent))
-                for agent in (*rows, *self._waiting[copy]):
+                result = SceneStep(*self._simulations[copy].step(by_agent))
+                for agent in (*by_agent, *self._waiting[copy]):
                     policy, row = self._rows[copy][agent]
                     self._record(result, agent, steps[policy], policy, row)
                 self._begin(copy, result.seen)
@@ -36,7 +39,7 @@ class SceneBatch(SimulatedBatch):
                     self._is_over = result.is_over
             except FAULTS as error:
                 self._recover(copy, error, steps)
-            self._progress(len(rows))
+            self._progress(len(by_agent))
         return steps
 
     def is_over(self, steps: dict[str, Step]) -> bool:

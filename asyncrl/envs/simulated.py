@@ -1,10 +1,11 @@
-"""Batches that step their simulations one after another.
+"""Batches that step their simulations, in turn or side by side.
 
 Gymnasium's SyncVectorEnv spends more on merging `info` than a small environment spends
 on its step, and hands final observations over by reference, so these are plain loops.
 """
 
 import logging
+import time
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -20,11 +21,15 @@ from asyncrl.envs.portable.simulation import MASK, About
 from asyncrl.envs.spaces import Observations
 from asyncrl.errors import InputError, RunError, broken
 
+_A_MOMENT, _OVERDUE = 0.001, 5.0
+
 
 class SimulatedBatch(EnvBatch):
     def __init__(self, copies: Copies, about: About, policies: Policies) -> None:
         self.copies, self.about = copies, about
-        self.policies, self.size = policies, len(copies.simulations)
+        self._within = about.copies or 1
+        """The environments in each simulation."""
+        self.policies, self.size = policies, len(copies.simulations) * self._within
         self.step_limit, self.may_wait = about.step_limit, about.may_wait
         self.frames_per_second = about.frames_per_second or self.frames_per_second
         self._simulations, self._progress = copies.simulations, copies.monitor.progress
@@ -43,7 +48,9 @@ class SimulatedBatch(EnvBatch):
 
     def reset(self, seeds: Sequence[int]) -> dict[str, Observations]:
         try:
-            for copy, seed in enumerate(seeds):
+            seeded = list(enumerate(seeds[:: self._within]))
+            self.copies.start("reset", seeded)
+            for copy, seed in seeded:
                 try:
                     self._begin(copy, self.copies.reset(copy, seed))
                 except FAULTS as error:
@@ -89,6 +96,10 @@ class SimulatedBatch(EnvBatch):
     def close(self) -> None:
         self.copies.close()
 
+    def _width_of(self, policy: str) -> int:
+        """The rows of one simulation."""
+        return self.policies[policy].width * self._within
+
     def _broken(self, misfit: Misfit) -> RunError:
         return broken(self.about.name, misfit)
 
@@ -100,12 +111,12 @@ class SimulatedBatch(EnvBatch):
                     intake.check(steps[name].rewards if steps else None)
                 return
             except NotFinite as error:
-                self._recover(error.row // self.policies[name].width, error, steps)
+                self._recover(error.row // self._width_of(name), error, steps)
 
     def _recover(self, copy: int, error: BaseException, steps: dict[str, Step]) -> None:
         """Take a copy's rows out of the `steps`, and begin a new episode in a new copy."""
         for name, intake in self._intakes.items():
-            width = self.policies[name].width
+            width = self._width_of(name)
             intake.clear(rows := slice(copy * width, (copy + 1) * width))
             if step := steps.get(name):
                 dropped = np.zeros_like(step.valid) if step.dropped is None else step.dropped
@@ -129,7 +140,14 @@ class SoloBatch(SimulatedBatch):
 
     _expects_no_mask = False
 
+    def __init__(self, copies: Copies, about: About, policies: Policies) -> None:
+        super().__init__(copies, about, policies)
+        self._resetting: dict[int, float] = {}
+        """When each copy began the reset that it is still in, beside the others."""
+        self._slowest_reset = 0.0
+
     def _begin(self, copy: int, first: Any) -> None:
+        self._resetting.pop(copy, None)
         observation, mask = unpack_reset(first)
         self._intakes[SOLE].show(copy, observation, mask)
         self._expects_no_mask = mask is None and self.policies[SOLE].mask == "none"
@@ -142,7 +160,12 @@ class SoloBatch(SimulatedBatch):
         steps = {
             SOLE: Step(seen, rewards, terminated, truncated, intake.finals, valid, None, infos)
         }
-        for row, action in enumerate(spaces.to_env_actions(actions[SOLE])):
+        chosen, began = list(enumerate(spaces.to_env_actions(actions[SOLE]))), time.monotonic()
+        if self._resetting:
+            chosen = [(row, action) for row, action in chosen if row not in self._resetting]
+            valid[list(self._resetting)], rewards[:] = False, 0
+        self.copies.start("step", chosen)
+        for row, action in chosen:
             simulation = self._simulations[row]
             try:
                 result = simulation.step(action)
@@ -163,11 +186,16 @@ class SoloBatch(SimulatedBatch):
                     infos[row] = numbers_in(info)
                 if not (is_terminal or is_truncated):
                     intake.show(row, observation, mask)
+                elif autoresets and self.copies.are_side_by_side:
+                    simulation.start("reset", None)
+                    self._resetting[row] = time.monotonic()
                 elif autoresets:
                     intake.show(row, *unpack_reset(simulation.reset(None)))
             except FAULTS as error:
                 self._recover(row, error, steps)
             self._progress(1)
+        if self._resetting:
+            self._collect_resets(steps, time.monotonic() - began)
         if self._expects_no_mask and isinstance(info, dict) and MASK in info:
             self._expects_no_mask = False
             logging.getLogger("asyncrl").warning(
@@ -175,6 +203,25 @@ class SoloBatch(SimulatedBatch):
                 "gives none. Return a mask in the info of reset() too."
             )
         return steps
+
+    def _collect_resets(self, steps: dict[str, Step], step_seconds: float) -> None:
+        """Wait for them only as long as that costs less than the steps that they would miss."""
+        now, resetting = time.monotonic(), self._resetting
+        deadline = now + max(_A_MOMENT, step_seconds * len(resetting) / self.size)
+        # A reset that never ends has to hold up the batch, where the watchdog sees it.
+        overdue = max(_OVERDUE, 3 * max([self._slowest_reset, *self.copies.reset_seconds]))
+        for row, since in list(resetting.items()):
+            simulation = self._simulations[row]
+            may_stay = self.copies.monitor.leaves_behind and len(resetting) < self.size
+            seconds = max(0.0, deadline - time.monotonic()) if steps[SOLE].valid[row] else 0.0
+            if may_stay and now - since < overdue and not simulation.is_ready(seconds):
+                continue
+            try:
+                self._begin(row, simulation.reset(None))
+            except FAULTS as error:
+                self._recover(row, error, steps)
+            self._slowest_reset = max(self._slowest_reset, time.monotonic() - since)
+            self._progress(0)
 
 
 def unpack_reset(result: Any) -> tuple[Any, Any]:

@@ -183,3 +183,15 @@ def _describe(space: spaces.Space) -> str:
     if isinstance(space, spaces.Box):
         return f"Box{space.shape} {space.dtype}"
     return " ".join(str(space).split())
+
+
+def random_actions(of: Spaces, seen: Observations, rng: np.random.Generator) -> np.ndarray:
+    draws = rng.random((len(next(iter(seen.values()))), of.action_size))
+    if of.continuous:
+        return 2 * draws - 1
+    if MASK in seen:
+        draws += seen[MASK][:, -1] if of.depth > 1 else seen[MASK]
+    if not of.branched:
+        return draws.argmax(axis=1)
+    choices = np.split(draws, np.cumsum(of.branches)[:-1], axis=1)
+    return np.stack([options.argmax(axis=1) for options in choices], axis=1)

@@ -30,7 +30,6 @@ from asyncrl.launch.preflight import Probe
 from asyncrl.launch.request import Request
 from asyncrl.learning.actor import Actor
 from asyncrl.learning.batches import make_batch_sources
-from asyncrl.learning.learner import Learner
 from asyncrl.learning.replica import Replica
 from asyncrl.learning.state import SharedState, Status
 from asyncrl.master.checkpoints import Checkpoints
@@ -114,7 +113,7 @@ class _InlineWorker(Pace):
             envs.restore_wrappers(plan.start.wrapper_state)
             self._budget = SteeredBudget(replica, envs, lambda start: self._commands[start:])
             sources = make_batch_sources(replica, plan.problem.frame_stack)
-            self._worker = Worker(Actor(0, replica, envs, env_rng), Learner(replica, sources))
+            self._worker = Worker(Actor(0, replica, envs, env_rng), sources)
         self._rounds: Iterator[None] = iter(())
 
     def wait(self, seconds: float) -> None:
@@ -166,6 +165,8 @@ class _NoSignals(StopSignals):
 
 
 class _InlineProbe(Probe):
+    can_isolate = False
+
     def play_randomly(self, settings: Settings, at_any_cost: bool = False) -> RandomPlay | None:
         with keeping_directory():
             return play_randomly(settings.env, ALONE) if at_any_cost else None

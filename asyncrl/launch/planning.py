@@ -3,12 +3,16 @@
 from asyncrl.config import auto
 from asyncrl.config.files import check_readable
 from asyncrl.config.layers import leaves, merge, read_layer
+from asyncrl.config.machine import usable_cores
 from asyncrl.config.presets import AUTO, Layer
 from asyncrl.config.secrets import hide
 from asyncrl.config.settings import Settings
+from asyncrl.distributed.cluster import Task
+from asyncrl.envs.pairs import RACING
 from asyncrl.envs.policies import check_same
 from asyncrl.envs.portable.sources import EDITOR
-from asyncrl.envs.problem import Problem, inspected, settle
+from asyncrl.envs.problem import Footprint, Problem, inspected, settle
+from asyncrl.envs.random_play import SLOW_STEP
 from asyncrl.errors import InputError
 from asyncrl.launch.local import Launch
 from asyncrl.launch.preflight import Probe
@@ -27,6 +31,9 @@ from asyncrl.runs.checkpoint import read_checkpoint
 from asyncrl.tasks.memory import MemoryShortage, check_memory
 
 _MOST_ISOLATED_COPIES = 4
+_SLOW_RESET = 0.5
+_TEMPLATE_BYTES, _FORK_BYTES = 40_000_000, 10_000_000
+"""The process that forks a worker's isolated copies, and each of those by itself."""
 
 
 def make_plan(launch: Launch, probe: Probe, stored: StoredRun | None = None) -> Plan:
@@ -43,18 +50,16 @@ def make_plan(launch: Launch, probe: Probe, stored: StoredRun | None = None) -> 
     if named == AUTO and stored is None:
         settings, problem = inspected(auto.without_algorithm(given), probe.inspect)
         played = probe.play_randomly(settings, at_any_cost=True)
-        choice = auto.choose(given, problem.traits, played.step_seconds if played else None)
+        seconds, waits = (played.step_seconds, played.waits) if played else (None, False)
+        choice = auto.choose(given, problem.traits, seconds, waits)
         notes.append(f"--algo auto chose {choice.name}: {choice.reason}.")
         given = merge(given, {"algo": {"name": choice.name}})
         given = merge(choice.defaults, given, launch.constrain(given))
     settings, problem = _settle_within_memory(given, probe, launch, notes)
-    if problem.may_share_state and settings.env.isolate is None:
-        workers_here = sum(task.job == "worker" for task in launch.tasks_here(settings))
-        needs, why = probe.fit_copies(settings, workers_here)
+    if settings.env.isolate is None:
+        needs = _for_copies(settings, problem, probe, launch, asked, notes)
         if needs:
-            given = merge(
-                given, _for_lonely_copies(needs, why, asked, settings, launch.spans_machines, notes)
-            )
+            given = merge(given, needs)
             settings, problem = _settle_within_memory(given, probe, launch, notes)
     _check_settings(settings, request)
     if stored is not None and request.resume is None:
@@ -65,6 +70,57 @@ def make_plan(launch: Launch, probe: Probe, stored: StoredRun | None = None) -> 
         restored = with_comparable_scores(restored, settings)
     probe.check_evaluation(settings, problem)
     return Plan(settings, problem, restored, init_from, notes, not (named or stored))
+
+
+def _for_copies(
+    settings: Settings,
+    problem: Problem,
+    probe: Probe,
+    launch: Launch,
+    asked: Layer,
+    notes: list[str],
+) -> Layer:
+    """How a worker's copies should run: in turn, side by side, or not at all beside each other."""
+    tasks = launch.tasks_here(settings)
+    workers_here = sum(task.job == "worker" for task in tasks)
+    if reason := _why_side_by_side(settings, problem, probe, workers_here):
+        trouble = probe.try_side_by_side(settings) if problem.may_share_state else ""
+        if trouble == "" and _fits_isolated(settings, problem, tasks):
+            notes.append(f"The copies step side by side in their own processes, because {reason}.")
+            return {"env": {"isolate": True}}
+        if trouble == RACING and workers_here > 1:
+            return _for_lonely_copies(
+                {"workers": 1}, trouble, asked, settings, launch.spans_machines, notes
+            )
+    if not problem.may_share_state:
+        return {}
+    needs, why = probe.fit_copies(settings, workers_here)
+    return needs and _for_lonely_copies(needs, why, asked, settings, launch.spans_machines, notes)
+
+
+def _why_side_by_side(settings: Settings, problem: Problem, probe: Probe, workers: int) -> str:
+    """Empty unless a step takes much longer than passing it to another process does."""
+    is_possible = problem.has_single_copies and probe.can_isolate and not settings.repeatable
+    if settings.envs_per_worker == 1 or not is_possible:
+        return ""
+    if problem.reset_seconds > _SLOW_RESET:
+        return f"a reset takes {problem.reset_seconds:,.1f} s"
+    played = probe.play_randomly(settings, at_any_cost=True)
+    if played is not None and played.waits:
+        return f"a step waits for {1000 * played.idle_seconds:,.0f} ms"
+    if played is not None and played.step_seconds > SLOW_STEP and 0 < workers < usable_cores():
+        return f"a step takes {1000 * played.step_seconds:,.0f} ms and there are cores to spare"
+    return ""
+
+
+def _fits_isolated(settings: Settings, problem: Problem, tasks: list[Task]) -> bool:
+    """Each process loads the environment's own modules and data again."""
+    footprint = Footprint(_TEMPLATE_BYTES, sum(problem.footprint) + _FORK_BYTES)
+    try:
+        check_memory(settings, problem.policies, problem.frame_stack, tasks, footprint)
+    except MemoryShortage:
+        return False
+    return True
 
 
 def _for_lonely_copies(

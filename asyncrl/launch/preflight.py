@@ -17,7 +17,7 @@ from asyncrl.config.settings import Settings
 from asyncrl.distributed.cluster import Task
 from asyncrl.envs.batch import EnvBatch, Step
 from asyncrl.envs.factory import Context
-from asyncrl.envs.pairs import DISTURBED, try_in_one_worker, try_in_two_workers
+from asyncrl.envs.pairs import DISTURBED, RACING, try_in_one_worker, try_in_two_workers
 from asyncrl.envs.policies import Policies, check_same
 from asyncrl.envs.portable.sources import EDITOR
 from asyncrl.envs.problem import Problem, inspect_env, measure_env
@@ -43,6 +43,8 @@ _IMPORT_SECONDS = 600.0
 
 class Probe:
     """It remembers what it has found, because building an environment may take long."""
+
+    can_isolate = True
 
     def __init__(self, signals: StopSignals, loads_tensorflow: bool = False) -> None:
         """With `loads_tensorflow`, this process uses a long wait to load it."""
@@ -73,14 +75,7 @@ class Probe:
 
     def fit_copies(self, settings: Settings, workers_here: int) -> tuple[Layer, str]:
         """The settings that copies of the environment need to leave each other alone, and why."""
-        env, workers, needs = settings.env, settings.workers, Layer()
-
-        def trial(check: Callable[..., Any], isolate: bool) -> Any:
-            """A trouble counts only if it comes twice. None is one without an explanation."""
-            attempt = partial(check, env.model_copy(update={"isolate": isolate}), workers)
-            found = self._try(attempt, settings, may_load=True)
-            return found if found in ("", DISTURBED) else self._try(attempt, settings)
-
+        trial, needs = partial(self._trial, settings), Layer()
         trouble = None
         if settings.envs_per_worker > 1:
             if (together := trial(try_in_one_worker, isolate=False)) == "":
@@ -91,9 +86,24 @@ class Probe:
             needs = {"envs_per_worker": 1} if trouble else {}
         is_quick = settings.envs_per_worker == 1 and self._build_seconds < _QUICK_BUILD_SECONDS
         if workers_here > 1 and (trouble or is_quick):
-            across = trouble if trouble == DISTURBED else trial(try_in_two_workers, isolate=True)
+            across = (
+                trouble
+                if trouble in (DISTURBED, RACING)
+                else trial(try_in_two_workers, isolate=True)
+            )
             trouble, needs = across or trouble, needs | ({"workers": 1} if across else {})
         return needs, trouble or ""
+
+    def try_side_by_side(self, settings: Settings) -> str | None:
+        """Empty if copies can step at the same time, each in its own process."""
+        return self._trial(settings, try_in_one_worker, isolate=True)
+
+    def _trial(self, settings: Settings, check: Callable[..., Any], isolate: bool) -> Any:
+        """A trouble counts only if it comes twice. None is one without an explanation."""
+        env = settings.env.model_copy(update={"isolate": isolate})
+        attempt = partial(check, env, settings.workers)
+        found = self._try(attempt, settings, may_load=True)
+        return found if found in ("", DISTURBED, RACING) else self._try(attempt, settings)
 
     def _try(self, function: Callable[[], Any], settings: Settings, may_load: bool = False) -> Any:
         """Returns None if it fails. Whatever the environment has to say, a worker will hear."""

@@ -10,12 +10,15 @@ import numpy as np
 
 from asyncrl.algorithms.base import Loss
 from asyncrl.backend.framework import Tensor, tf
-from asyncrl.envs.policies import qualified
+from asyncrl.config.machine import usable_cores
+from asyncrl.envs.policies import qualified, unqualified
 from asyncrl.errors import RunError
 from asyncrl.learning.batches import BatchSource
+from asyncrl.learning.compiled import NORM
 from asyncrl.learning.replica import Replica
+from asyncrl.learning.scheduling import Accelerated, Done, InTurn, Kind
 from asyncrl.networks.local import variables_of
-from asyncrl.rl.trajectory import Rollout, Trajectory
+from asyncrl.rl.trajectory import Named, Rollout, Trajectory
 
 Apply = Callable[[str, Tensor, Tensor], list[Any]]
 """From a group, its gradient and a learning rate to the operations that update it."""
@@ -35,18 +38,32 @@ class Learner:
     """Trains every policy, each from its own batches and with no regard for the others."""
 
     def __init__(
-        self, replica: Replica, sources: dict[str, BatchSource], apply: Apply | None = None
+        self,
+        replica: Replica,
+        sources: dict[str, BatchSource],
+        apply: Apply | None = None,
+        accelerates: bool = False,
     ) -> None:
-        """With `apply`, a gradient is used where it is computed, and never leaves its device."""
+        """With `apply`, a gradient is used where it is computed, and never leaves its device.
+
+        A learner that also `accelerates` may make many updates before it gives the first of them.
+        """
         self._replica = replica
         self._sources = sources
         self._apply = apply
-        self._traced = cache(self._trace)
+        self._annotate = cache(self._trace_notes)
+        self._schedule = (
+            self._accelerated() if accelerates else InTurn(replica.networks, self._graph)
+        )
+        self._latest: dict[str, Named] = {policy: {} for policy in sources}
         self._excess_skips: Counter[str] = Counter()
-        self.statistics: dict[str, np.ndarray] = {}
-        """Scalars from the latest updates."""
         self.counts: Counter[str] = Counter()
         """The transitions that were `added` and `replayed`, and the gradients `skipped`."""
+
+    @property
+    def statistics(self) -> Named:
+        """Scalars from the latest updates."""
+        return {qualified(k, name): x for k in self._latest for name, x in self._latest[k].items()}
 
     @property
     def replay_size(self) -> int | None:
@@ -75,30 +92,44 @@ class Learner:
                     networks.set_noise(rollout.noise if acted else int(rng.integers(2**62)))
                 scaled = batch if factor == 1 else batch.scaled(factor)
                 yield from self._learn(rollout.policy, scaled, fresh, progress)
+            yield from self._conclude(self._schedule.finish())
             if has_replay:
                 self.counts["added"] += int(rollout.trajectory.valid.sum())
                 timings.lap("replay")
 
+    def _accelerated(self) -> Accelerated:
+        networks, algorithms = self._replica.networks, self._replica.policies.algorithms
+        weights = {unqualified(name): layout.size for name, layout in networks.layouts.items()}
+        beside = {(name, group) for name, group in weights if group != algorithms[name].value_group}
+        return Accelerated(networks, self._graph, weights, beside if usable_cores() > 1 else set())
+
     def _learn(self, policy: str, batch: Any, fresh: bool, progress: float) -> Iterator[Update]:
-        algorithm = self._replica.policies.algorithms[policy]
-        revision = self._replica.revision
-        notes = self._traced(policy, None, fresh, revision)(batch)
-        for group, data in algorithm.updates(batch, notes, self._replica.rng):
+        replica, algorithm = self._replica, self._replica.policies.algorithms[policy]
+        notes = self._annotate(policy, fresh, replica.revision)(batch)
+        for group, data in algorithm.updates(batch, notes, replica.rng):
+            kind = Kind(policy, group, fresh, replica.revision)
             rate = algorithm.learning_rate(group, progress)
-            results = self._traced(policy, group, fresh, revision)(data, np.array(rate))
-            if self._must_skip(qualified(policy, group), float(results["gradient_norm"])):
-                continue
-            if "priorities" in results:
-                self._sources[policy].set_priorities(results.pop("priorities"))
-            gradient = results.pop("gradient", None)
-            algorithm.adapt(results)
-            if group == algorithm.value_group:
-                results["learning_rate"] = np.array(rate)
-            else:
-                results[f"{group}_gradient_norm"] = results.pop("gradient_norm")
-            self.statistics |= {qualified(policy, name): x for name, x in results.items()}
+            yield from self._conclude(self._schedule.submit(kind, data, rate, progress))
+        # The next batch may depend on the weights, the noise or the priorities.
+        if notes or replica.networks.is_noisy or replica.settings.replay.name != "uniform":
+            yield from self._conclude(self._schedule.finish())
+        algorithm.adapt(self._latest[policy])
+
+    def _conclude(self, made: Iterator[Done]) -> Iterator[Update]:
+        for (policy, group, *_), norms, rates, results in made:
+            name, gradient = qualified(policy, group), results.pop("gradient", None)
+            if math.isfinite(norms[-1]):
+                if "priorities" in results:
+                    self._sources[policy].set_priorities(results.pop("priorities"))
+                if group == self._replica.policies.algorithms[policy].value_group:
+                    results["learning_rate"] = np.array(rates[-1])
+                else:
+                    results[f"{group}_{NORM}"] = results.pop(NORM)
+                self._latest[policy] |= results
             self._replica.timings.lap("gradient")
-            yield Update(qualified(policy, group), gradient, rate)
+            for norm, rate in zip(norms, rates, strict=True):
+                if not self._must_skip(name, norm):
+                    yield Update(name, gradient, rate)
 
     def _must_skip(self, group: str, gradient_norm: float) -> bool:
         is_broken = not math.isfinite(gradient_norm)
@@ -111,14 +142,12 @@ class Learner:
             )
         return is_broken
 
-    def _trace(self, policy: str, group: str | None, fresh: bool, revision: int) -> Any:
-        """New and replayed trajectories may differ in width, so each has a graph of its own."""
+    def _trace_notes(self, policy: str, fresh: bool, revision: int) -> Callable[..., Named]:
         networks, algorithm = self._replica.networks, self._replica.policies.algorithms[policy]
-        if group is None:
-            return networks.trace(partial(algorithm.annotate, networks.of(policy)[0]))
-        return networks.trace(partial(self._graph, policy, group))
+        return networks.trace(partial(algorithm.annotate, networks.of(policy)[0]))
 
-    def _graph(self, policy: str, group: str, batch: Any, rate: Tensor) -> dict[str, Tensor]:
+    def _graph(self, kind: Kind, batch: Any, rate: Tensor) -> dict[str, Tensor]:
+        policy, group = kind.policy, kind.group
         online, targets = self._replica.networks.of(policy)
         algorithm = self._replica.policies.algorithms[policy]
 
@@ -134,7 +163,7 @@ class Learner:
         limit = algorithm.settings.optimizer.max_grad_norm
         if limit is not None:
             gradient *= limit / tf.maximum(norm, limit)
-        results = {"gradient_norm": norm, **loss.statistics}
+        results = {NORM: norm, **loss.statistics}
         needs_priorities = algorithm.settings.replay.name == "prioritized"
         if loss.priorities is not None or (needs_priorities and group == algorithm.value_group):
             results["priorities"] = loss.required_priorities()
@@ -148,4 +177,4 @@ class Learner:
             with tf.control_dependencies(apply()):
                 return tf.identity(norm)
 
-        return results | {"gradient_norm": tf.cond(tf.math.is_finite(norm), applied, lambda: norm)}
+        return results | {NORM: tf.cond(tf.math.is_finite(norm), applied, lambda: norm)}

@@ -15,6 +15,7 @@ from asyncrl.config.settings import OptimizerSettings
 from asyncrl.errors import InputError
 from asyncrl.learning.state import TARGET, VECTORS, GroupState
 from asyncrl.networks.local import LocalNetworks
+from asyncrl.rl.trajectory import Named
 
 
 class Shard:
@@ -45,11 +46,49 @@ class Shard:
             rate *= staleness_factor(number - 1 - version, settings.staleness_tolerance)
         rate, number = tf.cast(rate, tf.float32), tf.cast(number, tf.float32)
         applied = apply_gradient(settings, self.vectors, gradient, rate, number)
+        return self._follow(applied, self._target_rate)
+
+    def merge(
+        self, settings: OptimizerSettings, change: list[Tensor], count: Tensor, version: Tensor
+    ) -> Any:
+        """Add the `change_of` that `count` updates have made, which began after `version`."""
+        with tf.control_dependencies(change):
+            counted = resources.add(self.updates, tf.reshape(count, [1]))
+        with tf.control_dependencies([counted]):
+            missed = resources.read(self.updates)[0] - count - version
+            before = [resources.read(self.vectors[role]) for role in VECTORS[1:]]
+        factor = tf.cast(staleness_factor(missed / count, settings.staleness_tolerance), tf.float32)
+        count = tf.cast(count, tf.float32)
+        moments = zip(VECTORS[1:], decays_of(settings), before, change[1:], strict=True)
+        done = [resources.assign(self.vectors[k], d**count * x + new) for k, d, x, new in moments]
+        applied = tf.group(resources.add(self.vectors["weights"], factor * change[0]), *done)
+        return self._follow(applied, 1 - (1 - (self._target_rate or 0.0)) ** count)
+
+    def _follow(self, applied: Any, share: Tensor) -> Any:
         if not self._target_rate:
             return applied
         with tf.control_dependencies([applied]):
             gap = resources.read(self.vectors["weights"]) - resources.read(self.vectors[TARGET])
-        return resources.add(self.vectors[TARGET], self._target_rate * gap)
+        return resources.add(self.vectors[TARGET], share * gap)
+
+
+def decays_of(settings: OptimizerSettings) -> tuple[float, float]:
+    """The share of each moment that an update keeps. That of a custom optimizer is unknown."""
+    return (0.0, 0.0) if imports.is_path(settings.name) else (settings.beta1, settings.beta2)
+
+
+def change_of(
+    settings: OptimizerSettings, before: Named, after: Named, count: int
+) -> list[np.ndarray]:
+    """What `count` updates have added to each of the `VECTORS`, beside what they have kept of it.
+
+    Added to a later state, this gives the moments that the same gradients would have given there.
+    """
+    kept = [1.0, *(decay**count for decay in decays_of(settings))]
+    change = [after[role] - share * before[role] for role, share in zip(VECTORS, kept, strict=True)]
+    if kept[2]:
+        change[2].clip(0, out=change[2])  # Rounding must not make a mean square negative.
+    return change
 
 
 def staleness_factor(staleness: Tensor, tolerance: float | None) -> Tensor:
@@ -128,13 +167,13 @@ def _apply_custom(
 
 
 class LocalOptimizer:
-    """The central learner's optimizer. It does a server's arithmetic beside the networks."""
+    """A learner's own optimizer. It does a server's arithmetic beside the networks."""
 
     def __init__(self, policies: PolicySet, networks: LocalNetworks) -> None:
         self._settings = policies.settings.optimizer
         self._targets = policies.targets
         self._networks = networks
-        self._bound = cache(self._bind)
+        self._reader, self._writer = cache(self._bind_reader), cache(self._bind_writer)
         with networks.session.graph.as_default():
             self._shards = {
                 group: Shard(
@@ -157,29 +196,34 @@ class LocalOptimizer:
             ]
 
     def load(self, group: str, state: GroupState) -> None:
-        self._bound(group, "updates", True)(np.array([state.updates], np.float64))
-        for role, vector in state.vectors.items():
-            self._write(group, role, vector)
+        vectors = state.vectors
+        self._writer(group, *vectors)(np.array([state.updates], np.float64), *vectors.values())
 
     def read(self, group: str, roles: Collection[str] | None = None) -> dict[str, np.ndarray]:
         """By default every vector."""
         roles = self._shards[group].vectors if roles is None else roles
-        return {role: self._bound(group, role, False)()[0] for role in roles}
+        return dict(zip(roles, self._reader(group, *roles)(), strict=True)) if roles else {}
 
     def sync_targets(self) -> None:
         for group in self._targets:
-            self._write(group, TARGET, self.read(group, ["weights"])["weights"])
+            updates, weights = self._reader(group, "updates", "weights")()
+            self._writer(group, TARGET)(updates, weights)
 
-    def _write(self, group: str, role: str, vector: np.ndarray) -> None:
-        self._bound(group, role, True)(vector)
-        if role in ("weights", TARGET):
-            self._networks.load(group, vector, target=role == TARGET)
-
-    def _bind(self, group: str, role: str, writing: bool) -> Call:
+    def _bind_reader(self, group: str, *roles: str) -> Call:
         shard, session = self._shards[group], self._networks.session
-        handle = shard.updates if role == "updates" else shard.vectors[role]
         with session.graph.as_default():
-            if not writing:
-                return bind(session, [], [resources.read(handle)])
-            value = resources.placeholder(handle.op.get_attr("dtype"))
-            return bind(session, [value], [], [resources.assign(handle, value)])
+            handles = {"updates": shard.updates, **shard.vectors}
+            return bind(session, [], [resources.read(handles[role]) for role in roles])
+
+    def _bind_writer(self, group: str, *roles: str) -> Call:
+        shard, networks = self._shards[group], self._networks
+        with networks.session.graph.as_default(), tf.device(networks.device):
+            count = resources.placeholder(tf.float64)
+            fed = {role: resources.placeholder(tf.float32, [shard.part.stop]) for role in roles}
+            # An update works in place, and a tensor that is fed may be the caller's own array.
+            copies = {role: tf.raw_ops.DeepCopy(x=x) for role, x in fed.items()}
+            done = [resources.assign(shard.vectors[role], x) for role, x in copies.items()]
+            for role in fed.keys() & {"weights", TARGET}:
+                done += networks.assignments(group, fed[role], target=role == TARGET)
+            done.append(resources.assign(shard.updates, count))
+            return bind(networks.session, [count, *fed.values()], [], done)

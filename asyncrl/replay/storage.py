@@ -23,7 +23,8 @@ class PlainRing:
         self._values[times % len(self._values), envs] = observations
 
     def read(self, times: np.ndarray, envs: np.ndarray) -> np.ndarray:
-        return self._values[times % len(self._values), envs]
+        rows, width, *shape = self._values.shape
+        return self._values.reshape(-1, *shape).take(times % rows * width + envs, axis=0)
 
 
 class StackRing:

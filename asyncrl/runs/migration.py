@@ -7,7 +7,8 @@ import numpy as np
 from asyncrl.config.layers import merge
 
 _VERSION_1 = {
-    "env": {"images": "pictures", "unbounded_actions": "linear", "clip_observations": True}
+    "env": {"images": "pictures", "unbounded_actions": "linear", "clip_observations": True},
+    "optimizer": {"local_updates": 1},
 }
 """The behaviour of version 1, for the settings that now have another default."""
 _VERSION_1_LEAST_VARIANCE = 1e-8

@@ -9,8 +9,10 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
+from asyncrl import timeouts
 from asyncrl.distributed.ps_client import ParameterStore
 from asyncrl.distributed.queues import RolloutQueue
+from asyncrl.learning.actor import steps_in
 from asyncrl.learning.batches import BatchSource
 from asyncrl.learning.budget import Budget
 from asyncrl.learning.learner import Learner
@@ -36,7 +38,9 @@ class CentralLearner:
     ) -> None:
         self._replica, self._open_queue = replica, open_queue
         self._optimizer = LocalOptimizer(replica.policies, replica.networks)
-        self._learner = Learner(replica, sources, self._optimizer.apply)
+        # Convolutions have their own threads, and kernels that are faster than XLA's.
+        accelerates = not replica.settings.convolutions and "CPU" in replica.networks.device
+        self._learner = Learner(replica, sources, self._optimizer.apply, accelerates)
         self._generation: str | None = None
 
     def train(self, store: ParameterStore, budget: Budget) -> None:
@@ -46,7 +50,7 @@ class CentralLearner:
             self._optimizer.load(group, content)
         self._replica.normalizers.exchange(store)
         self._counts = {group: content.updates for group, content in state.groups.items()}
-        self._target_step = state.target_step
+        self._steps, self._target_step = state.steps, state.target_step
         if self._generation not in (None, store.generation):
             with closing(self._open_queue(self._generation)) as old:
                 old.discard()
@@ -54,10 +58,14 @@ class CentralLearner:
         with closing(self._open_queue(store.generation)) as queue, queue.receiving() as take:
             self._reporter = Reporter(store, self._replica, None, self._learner)
             status = self._publish(store, whole=True)
+            learned, called_at = False, time.monotonic()
             while not budget.pauses_workers(status):
-                learned = self._learn(take(), store, status, budget)
+                learned |= self._learn(take(), store, status, budget)
+                if time.monotonic() - called_at < timeouts.BETWEEN_CALLS:
+                    continue
                 whole = self._is_whole_state_due()
                 status = self._publish(store, whole) if learned or whole else store.count(0, 0)
+                learned, called_at = False, time.monotonic()
                 self._replica.timings.lap("push")
                 self._reporter.report_if_due()
             self._publish(store, whole=True)
@@ -79,9 +87,10 @@ class CentralLearner:
         for update in self._learner.updates(rollouts, progress):
             self._counts[update.group] += 1
         period = self._replica.policies.first.target_sync_steps
-        if period is not None and is_sync_due(status.steps, self._target_step, period):
+        self._steps += steps_in(rollouts)  # The servers' count runs ahead, and moves in strides.
+        if period is not None and is_sync_due(self._steps, self._target_step, period):
             self._optimizer.sync_targets()
-            self._target_step = status.steps
+            self._target_step = self._steps
         return sum(self._counts.values()) > before
 
     def _is_whole_state_due(self) -> bool:

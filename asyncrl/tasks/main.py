@@ -27,7 +27,6 @@ from asyncrl.envs.portable.sources import fold
 from asyncrl.errors import InputError, RunError, broken
 from asyncrl.learning.actor import Actor
 from asyncrl.learning.batches import make_batch_sources
-from asyncrl.learning.learner import Learner
 from asyncrl.learning.replica import Replica
 from asyncrl.processes.heartbeat import Heartbeat
 from asyncrl.processes.supervisor import FatalError, Job
@@ -146,11 +145,7 @@ def _train(connection: RunConnection, assignment: Assignment, step: int, cores: 
                 actor = Actor(task.number, replica, envs, env_rng)
                 connection.notify("reset")
             connection.work = lambda: (actor.reported, monitor.steps - actor.reported)
-            loop = (
-                Worker(actor, Learner(replica, sources))
-                if learns
-                else CentralActor(actor, open_queue)
-            )
+            loop = Worker(actor, sources) if learns else CentralActor(actor, open_queue)
         connection.train(spec, budget, _as_fatal()(loop.train))
 
 

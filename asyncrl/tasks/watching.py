@@ -20,7 +20,7 @@ class WorkerMonitor(Monitor):
     recovers = True
 
     def __init__(self, connection: RunConnection, settings: Settings) -> None:
-        self.steps = 0
+        self.steps, self.leaves_behind = 0, not settings.repeatable
         self.stepping = connection.heartbeat.limit(STEPPING, settings.hang_timeout)
         self.resetting = connection.heartbeat.limit(RESETTING, settings.stall_timeout)
         self._connection, self._settings = connection, settings

@@ -4,16 +4,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 
-import numpy as np
-
 from asyncrl import timeouts
 from asyncrl.distributed.ps_client import ParameterStore
 from asyncrl.distributed.queues import RolloutQueue
 from asyncrl.learning.actor import Actor, steps_in
+from asyncrl.learning.batches import BatchSource
 from asyncrl.learning.budget import Budget
 from asyncrl.learning.learner import Learner
-from asyncrl.learning.state import TARGET, Reply, Status, is_sync_due
-from asyncrl.networks.local import LocalNetworks
+from asyncrl.learning.optimizers import LocalOptimizer
+from asyncrl.tasks.clients import LocalUpdates, VariableClient
 from asyncrl.tasks.reporter import Reporter
 
 _SHORTEST_PAUSE = 0.002
@@ -21,10 +20,14 @@ _SHORTEST_PAUSE = 0.002
 
 
 class Worker:
-    """The `workers` topology, in which each worker acts, learns and pushes its gradients."""
+    """The `workers` topology, in which each worker acts, learns and pushes its updates."""
 
-    def __init__(self, actor: Actor, learner: Learner) -> None:
-        self._actor, self._learner = actor, learner
+    def __init__(self, actor: Actor, sources: dict[str, BatchSource]) -> None:
+        replica, self._optimizer = actor.replica, None
+        if replica.settings.optimizer.local_updates != 1 and replica.networks.has_graph:
+            self._optimizer = LocalOptimizer(replica.policies, replica.networks)
+        apply = self._optimizer.apply if self._optimizer else None
+        self._actor, self._learner = actor, Learner(replica, sources, apply)
 
     def train(self, store: ParameterStore, budget: Budget) -> None:
         """Returns when a limit is met, or when the master says stop or is gone."""
@@ -36,26 +39,31 @@ class Worker:
         replica = self._actor.replica
         reporter, lap = Reporter(store, replica, self._actor, self._learner), replica.timings.lap
         networks, period = replica.networks, replica.policies.first.target_sync_steps
-        client = VariableClient(store, networks, list(networks.online), period)
+        client = (
+            VariableClient(store, networks, list(networks.online), period)
+            if self._optimizer is None
+            else LocalUpdates(
+                store, self._optimizer, replica.settings, list(networks.online), period
+            )
+        )
         replica.normalizers.exchange(store)
         while not budget.pauses_workers(status := client.status):
             progress = budget.progress(status.steps, status.seconds)
             rollouts, episodes = self._actor.unroll(status.steps, status.updates, progress)
             replica.normalizers.exchange_if_due(store, rollouts)
             lap("push")
-            uncounted = (steps_in(rollouts), len(episodes))
-            for group, gradient, rate in self._learner.updates(rollouts, progress):
-                assert gradient is not None
-                reporter.staleness.append(client.push(group, gradient, rate, *uncounted))
-                uncounted = (0, 0)
+            client.count(steps_in(rollouts), len(episodes))
+            for update in self._learner.updates(rollouts, progress):
+                client.update(*update)
                 lap("push")
-            if uncounted[0]:
-                client.refresh(*uncounted)
-            client.follow_soft_targets()
+            client.end_rollout()
             lap("push")
+            reporter.staleness += client.staleness
+            client.staleness.clear()
             reporter.add_episodes(client.status.steps, episodes)
             reporter.report_if_due()
             yield
+        client.end_rollout(is_last=True)
         replica.normalizers.exchange(store)
         reporter.report(paused=True)
 
@@ -65,6 +73,7 @@ class CentralActor:
 
     def __init__(self, actor: Actor, open_queue: Callable[[str], RolloutQueue]) -> None:
         self._actor, self._open_queue = actor, open_queue
+        self._last_wait = 0.0
 
     def train(self, store: ParameterStore, budget: Budget) -> None:
         """It waits for room before it acts, and not after, so that its rollouts are recent."""
@@ -77,96 +86,33 @@ class CentralActor:
                 reporter.report_if_due()
                 if waiting >= room:
                     waiting = self._wait_for_room(queue, store, budget, reporter)
-                    client.refresh(0, 0)
+                    client.refresh_if_due()
                 else:
                     progress = budget.progress(status.steps, status.seconds)
                     rollouts, episodes = self._actor.unroll(status.steps, status.updates, progress)
                     replica.normalizers.exchange_if_due(store, rollouts)
-                    waiting, counts = queue.send(rollouts), (steps_in(rollouts), len(episodes))
-                    if waiting >= room:  # Weights that came now would be old by the next rollout.
-                        client.status = store.count(*counts)
-                    else:
-                        client.refresh(*counts)
+                    waiting = queue.send(rollouts)
+                    client.count(steps_in(rollouts), len(episodes))
+                    client.refresh_if_due()
                     reporter.add_episodes(client.status.steps, episodes)
                 replica.timings.lap("push")
+            client.refresh()
             replica.normalizers.exchange(store)
             reporter.report(paused=True)
 
     def _wait_for_room(
         self, queue: RolloutQueue, store: ParameterStore, budget: Budget, reporter: Reporter
     ) -> int:
-        """The run's end also ends the wait. Returns the number of rollouts in the queue."""
-        pause = _SHORTEST_PAUSE
+        """Until the queue is half empty, or the run ends. Returns the rollouts in the queue."""
+        began, pause = time.monotonic(), _SHORTEST_PAUSE
+        time.sleep(min(self._last_wait / 2, timeouts.REPORT))
         while True:
             time.sleep(pause)
-            waiting, pause = queue.size(), min(1.5 * pause, timeouts.REPORT)
+            self._last_wait = time.monotonic() - began
+            waiting, pause = queue.size(), min(max(pause, self._last_wait / 3), timeouts.REPORT)
             self._actor.replica.timings.lap("wait")
-            if waiting < budget.settings.queue_size:
+            if waiting <= budget.settings.queue_size // 2:
                 return waiting
             if pause > timeouts.POLL and budget.pauses_workers(store.count(0, 0)):
                 return waiting
             reporter.report_if_due()
-
-
-class VariableClient:
-    """Keeps a worker's networks in step with the store. They never change in a forward pass."""
-
-    status: Status
-    """The status in the latest reply."""
-
-    def __init__(
-        self,
-        store: ParameterStore,
-        networks: LocalNetworks,
-        groups: list[str],
-        target_sync_steps: int | None = None,
-    ) -> None:
-        self._store = store
-        self._networks = networks
-        self._groups = groups
-        self._target_sync_steps = target_sync_steps
-        self._target_step: int | None = None
-        self._versions: dict[str, tuple[int, ...]] = {}
-        self.refresh(0, 0)
-        self.follow_soft_targets()
-
-    def push(
-        self, group: str, gradient: np.ndarray, learning_rate: float, steps: int, episodes: int
-    ) -> int:
-        """Trade a gradient for fresh weights. Returns how many updates had overtaken it."""
-        version = self._versions[group]
-        reply = self._store.push(group, gradient, version, learning_rate, steps, episodes)
-        self._take(group, reply)
-        self._follow_copied_targets()
-        return reply.version[0] - version[0] - 1
-
-    def refresh(self, steps: int, episodes: int) -> None:
-        """Count, and pull every group, when there is no gradient to push."""
-        first, *others = self._groups
-        self._take(first, self._store.pull(first, steps=steps, episodes=episodes))
-        for group in others:
-            self._take(group, self._store.pull(group))
-        self._follow_copied_targets()
-
-    def follow_soft_targets(self) -> None:
-        """They move a little with every update, so once for each rollout is often enough."""
-        if self._target_sync_steps is None:
-            self._pull_targets()
-
-    def _take(self, group: str, reply: Reply) -> None:
-        self._networks.load(group, reply.weights)
-        self._versions[group], self.status = reply.version, reply.status
-
-    def _follow_copied_targets(self) -> None:
-        if self._target_sync_steps is None:
-            return
-        status = self.status
-        if is_sync_due(status.steps, status.target_step, self._target_sync_steps):
-            status = self._store.sync_targets()
-        if status.target_step != self._target_step:
-            self._pull_targets()
-            self._target_step = status.target_step
-
-    def _pull_targets(self) -> None:
-        for group in self._networks.targets:
-            self._networks.load(group, self._store.pull(group, TARGET).weights, target=True)

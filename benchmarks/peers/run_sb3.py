@@ -1,16 +1,18 @@
-"""One race of Stable-Baselines3."""
+"""One race of Stable-Baselines3, or of SBX, which has the same interface."""
 
-import ale_py
+import sys
+from importlib import import_module
+from pathlib import Path
+from pkgutil import resolve_name
+
 import gymnasium
-import stable_baselines3
 import torch
+from gymnasium.wrappers import FlattenObservation
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack
 from stopwatch import Stopwatch
-
-gymnasium.register_envs(ale_py)
 
 
 class Marker(BaseCallback):
@@ -31,13 +33,19 @@ def make_envs(job):
     options = {"seed": job["seed"], "vec_env_cls": DummyVecEnv}
     if job.get("subprocesses"):
         options |= {"vec_env_cls": SubprocVecEnv, "vec_env_kwargs": {"start_method": "fork"}}
-    if job["env"].endswith("-v1"):
+    if ":" in job["env"]:
+        sys.path.append(str(Path(__file__).parents[1]))
+        made = resolve_name(job["env"])
+        envs = make_vec_env(lambda: FlattenObservation(made()), job["envs"], **options)
+        return "MlpPolicy", envs
+    if "-v" in job["env"]:
         return "MlpPolicy", make_vec_env(job["env"], job["envs"], **options)
+    gymnasium.register_envs(import_module("ale_py"))
     games = make_atari_env(f"{job['env']}NoFrameskip-v4", job["envs"], **options)
     return "CnnPolicy", VecFrameStack(games, 4)
 
 
-def main():
+def main(library):
     stopwatch = Stopwatch()
     job = stopwatch.job
     torch.set_num_threads(job["threads"])
@@ -46,7 +54,7 @@ def main():
     if job.get("tf_like_rmsprop"):
         optimizer = {"optimizer_class": RMSpropTFLike, "optimizer_kwargs": {"eps": 1e-5}}
         job["settings"]["policy_kwargs"] = optimizer
-    algorithm = getattr(stable_baselines3, job["algo"])
+    algorithm = getattr(import_module(library), job["algo"])
     model = algorithm(policy, envs, device="cpu", seed=job["seed"], **job["settings"], **falling)
     model.learn(job.get("steps", 10**12), Marker(stopwatch))
     envs.close()
@@ -54,4 +62,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main("stable_baselines3")

@@ -108,9 +108,7 @@ class Rig:
             replica, rng = self.replica(), np.random.default_rng([settings.seed, 1])
             sources = make_batch_sources(replica, self.problem.frame_stack)
             if not settings.central:
-                Worker(Actor(0, replica, envs, rng), Learner(replica, sources)).train(
-                    self.store, budget
-                )
+                Worker(Actor(0, replica, envs, rng), sources).train(self.store, budget)
                 return self.store.take_reports()
             queue = RolloutQueue(LocalSession(), "test", settings.queue_size + 1)
             acting = Replica(self.policies, np.random.default_rng(settings.seed), learns=False)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import gc
+import importlib
 import os
 import signal
 import sys
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
+from multiprocessing.reduction import recv_handle
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +35,14 @@ def serve(descriptor: int) -> None:
     def answer(method: str, number: int, arguments: list[Any]) -> Any:
         if method == "imitate":
             return _imitate(*arguments)
+        if method == "fork":
+            return _fork(channel)
+        if method == "status":
+            ended, status = os.waitpid(number, os.WNOHANG)
+            code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+            return code if ended else None
+        if method == "preload":
+            return [importlib.import_module(name).__name__ for name in arguments]
         if method == "build":
             recipe = Recipe(*arguments)
             seed_globals(recipe.seed)
@@ -58,6 +69,19 @@ def serve(descriptor: int) -> None:
         with ExitStack() as opened:
             for simulation in simulations.values():
                 opened.callback(simulation.close)
+
+
+def _fork(channel: Connection) -> int:
+    """Start another server, for the descriptor that comes next. This one has built nothing."""
+    descriptor = recv_handle(channel)
+    gc.freeze()  # A collection would write to the pages that the two share.
+    child = os.fork()
+    if child:
+        os.close(descriptor)
+        return child
+    channel.close()
+    serve(descriptor)
+    sys.exit(0)
 
 
 def _imitate(path: list[str], arguments: list[str], pickled_objects: dict[str, bytes]) -> None:

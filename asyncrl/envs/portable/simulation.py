@@ -34,6 +34,8 @@ class Recipe(NamedTuple):
     reset_options: dict[str, Any] = {}  # noqa: RUF012
     masks: bool = True
     """Whether to ask for an action mask, if the environment has a method that gives one."""
+    vectorize: bool = False
+    """Whether to use a registered id's vector form, if it has one."""
 
     def reset_arguments(self, seed: int | None) -> dict[str, Any]:
         """They are new each time, because an environment may change its options."""
@@ -62,10 +64,12 @@ class About(NamedTuple):
     """Whether it seems able to draw itself. None if it can only show an agent's camera."""
     may_wait: bool = False
     """Whether an agent's action may last for several steps of the scene."""
+    copies: int | None = None
+    """If it is a vector environment, the number of copies within it."""
 
 
 class Simulation(ABC):
-    """With one agent, `reset` and `step` are Gymnasium's. With several, see `Scene`."""
+    """With one agent, `reset` and `step` are Gymnasium's. See also `Scene` and `Vector`."""
 
     wrappers = WrapperState(None)
 
@@ -88,6 +92,13 @@ class Simulation(ABC):
     def seed_globals(self, seed: int) -> None:
         """Seed the global generators of the process in which the environment runs."""
         seed_globals(seed)
+
+    def start(self, method: str, argument: Any) -> None:  # noqa: B027
+        """Let a `step` or `reset` start now, if it can run beside the caller. That call follows."""
+
+    def is_ready(self, seconds: float = 0.0) -> bool:
+        """Whether the call that has started would return at once. It waits this long for that."""
+        return True
 
     def discard(self) -> None:
         """Close this copy while the others go on."""

@@ -17,6 +17,8 @@ from asyncrl.errors import InputError, install_command, nearest
 
 _EXTRAS = {"box2d": "box2d", "mujoco": "mujoco", "phys2d": "jax", "tabular": "jax"}
 """The extra of Gymnasium that each family of environments needs."""
+_SIZE, _LIMIT = "num_envs", "max_episode_steps"
+"""The arguments of a vector environment."""
 UNITY, EDITOR = "unity:", "unity:editor"
 
 
@@ -27,8 +29,13 @@ class Factory(NamedTuple):
     def describe(self) -> str:
         return f"made by calling {self.name}"
 
+    def takes_limit(self, recipe: Recipe) -> bool:
+        return {_SIZE, _LIMIT} <= imports.signature_of(self.function).parameters.keys()
+
     def make(self, recipe: Recipe) -> Any:
-        env = self.function(**_arguments(self.function, self.name, recipe.kwargs, recipe))
+        is_batched = _SIZE in imports.signature_of(self.function).parameters
+        limit = recipe.step_limit if is_batched else None
+        env = self.function(**_arguments(self.function, self.name, recipe.kwargs, recipe, limit))
         bare = getattr(env, "unwrapped", None)
         if recipe.render and bare is not None and getattr(bare, "render_mode", "") is None:
             bare.render_mode = "rgb_array"
@@ -44,6 +51,24 @@ class Registered(NamedTuple):
     def describe(self) -> str:
         return f"gym's {self.spec.id}" if self.name[:4] == "gym:" else f"Gymnasium's {self.name}"
 
+    def takes_limit(self, recipe: Recipe) -> bool:
+        return self.is_vectorized(recipe) and _LIMIT in self._vector_parameters()
+
+    def is_vectorized(self, recipe: Recipe) -> bool:
+        """Whether it is made by its `vector_entry_point`."""
+        spec = self.spec
+        if getattr(spec, "vector_entry_point", None) is None:
+            return False
+        if spec.entry_point is None:
+            return True
+        if not recipe.vectorize or spec.additional_wrappers:
+            return False
+        creator = _load(spec.vector_entry_point)
+        has_limit = recipe.step_limit or spec.max_episode_steps
+        return all(imports.takes(creator, word) for word in {**spec.kwargs, **recipe.kwargs}) and (
+            _LIMIT in self._vector_parameters() or not has_limit
+        )
+
     def make(self, recipe: Recipe) -> Any:
         try:
             return self._build(recipe)
@@ -56,7 +81,14 @@ class Registered(NamedTuple):
     def _build(self, recipe: Recipe) -> Any:
         spec = copy.copy(self.spec)
         given = {**getattr(spec, "kwargs", getattr(spec, "_kwargs", {})), **recipe.kwargs}
-        kwargs = _arguments(self._creator(), self.name, given, recipe)
+        if self.is_vectorized(recipe):
+            creator, limit = _load(spec.vector_entry_point), spec.max_episode_steps
+            if limit and not self.takes_limit(recipe):
+                raise InputError(f"{self.name} has a {_LIMIT}, but takes no such argument.")
+            size = {_SIZE: recipe.context[_SIZE]} if imports.takes(creator, _SIZE) else {}
+            limit = recipe.step_limit or limit
+            return creator(**_arguments(creator, self.name, {**size, **given}, recipe, limit))
+        kwargs = _arguments(_load(spec.entry_point), self.name, given, recipe)
         limit = None if recipe.step_limit else spec.max_episode_steps
         is_gym = self.library.__name__ == "gym"
         spec.max_episode_steps = None if is_gym else limit
@@ -67,16 +99,13 @@ class Registered(NamedTuple):
             env = spec.make(**kwargs)
         return with_time_limit(env, self.library, limit) if is_gym and limit else env
 
-    def _creator(self) -> Callable[..., Any]:
-        entry_point = self.spec.entry_point
-        if not isinstance(entry_point, str):
-            return entry_point
-        module, _, member = entry_point.partition(":")
-        return getattr(importlib.import_module(module), member)
+    def _vector_parameters(self) -> Any:
+        return imports.signature_of(_load(self.spec.vector_entry_point)).parameters
 
     def _obstacle(self, error: Exception, recipe: Recipe) -> str | None:
         """Why one of the library's own environments cannot be made here, and what to do."""
-        entry_point, library = self.spec.entry_point, self.library.__name__
+        entry_point = self.spec.entry_point or self.spec.vector_entry_point
+        library = self.library.__name__
         home = entry_point if isinstance(entry_point, str) else entry_point.__module__
         if not f"{home}.".startswith(f"{library}.envs."):
             return None
@@ -162,9 +191,21 @@ def _ids(library: Any) -> dict[str, Any]:
     return {**{re.sub(r"-v\d+$", "", s.id): s for s in specs}, **{s.id: s for s in specs}}
 
 
+def _load(entry_point: Any) -> Callable[..., Any]:
+    if not isinstance(entry_point, str):
+        return entry_point
+    module, _, member = entry_point.partition(":")
+    return getattr(importlib.import_module(module), member)
+
+
 def _arguments(
-    function: Callable[..., Any], name: str, kwargs: dict[str, Any], recipe: Recipe
+    function: Callable[..., Any],
+    name: str,
+    kwargs: dict[str, Any],
+    recipe: Recipe,
+    limit: int | None = None,
 ) -> dict[str, Any]:
     if recipe.render and imports.takes(function, "render_mode"):
         kwargs = {**kwargs, "render_mode": "rgb_array"}
-    return imports.arguments(function, name, kwargs, "env.kwargs", offered=recipe.context)
+    offered = {**recipe.context, _LIMIT: limit} if limit else recipe.context
+    return imports.arguments(function, name, kwargs, "env.kwargs", offered=offered)

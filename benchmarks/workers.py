@@ -1,0 +1,99 @@
+"""What more workers buy: speed with an environment that waits, and the steps and time to a score.
+
+Each result goes into workers.json as it comes, and a case that is there already is not run again.
+"""
+
+import argparse
+import fnmatch
+import json
+import os
+import tempfile
+from pathlib import Path
+from statistics import median
+
+from harness import evaluate, metrics, processor, train
+
+HERE = Path(__file__).resolve().parent
+RESULTS = HERE / "workers.json"
+GOALS = {"CartPole": (475, "2M"), "LunarLander": (200, "4M")}
+"""A score, and the limit that the learning rate's schedule follows."""
+
+
+def wrapped(name, **kwargs):
+    return "--set", f"env.wrappers={json.dumps([{'name': f'waiting:{name}', 'kwargs': kwargs}])}"
+
+
+def to_the_goal(env, *flags):
+    goal, steps = GOALS[env]
+    with tempfile.TemporaryDirectory() as run:
+        train("--env", env, "--stop-at-return", goal, "--steps", steps, *flags, "--out", run)
+        rows = metrics(run)
+        played = evaluate(
+            Path(run) / "saved_model.h5", "--episodes", 10, "--set", "env.wrappers=[]"
+        )
+    last, ages = rows[-1], [row["staleness"] for row in rows if row.get("staleness") is not None]
+    return {
+        "reached": last["step"] < int(steps[:-1]) * 10**6,
+        "steps": last["step"],
+        "seconds": round(last["time"], 1),
+        "staleness": round(median(ages), 1),
+        "evaluated": round(played["mean"], 1),
+    }
+
+
+def steps_to_a_score(algo, env, workers, seed):
+    with tempfile.TemporaryDirectory() as gate:
+        flags = ["--algo", algo, "--workers", workers, "--seed", seed, "--set", "hang_timeout=5m"]
+        together = wrapped("StartTogether", folder=gate)
+        return to_the_goal(env, *flags, *together, "--set", "env.isolate=false")
+
+
+def time_to_a_score(workers, seed):
+    flags = ["--algo", "ppo", "--workers", workers, "--envs-per-worker", 4, "--seed", seed]
+    return to_the_goal("LunarLander", *flags, *wrapped("Wait", seconds=0.01))
+
+
+def speed_of_waits(seed):
+    with tempfile.TemporaryDirectory() as run:
+        flags = ["--workers", 2, "--envs-per-worker", 16, "--max-time", 24, "--seed", seed]
+        train("--env", "waiting:Waits", *flags, "--out", run)
+        first, *_, last = [row for row in metrics(run)[:-1] if row["time"] > 3]
+    return {"steps_per_s": round((last["step"] - first["step"]) / (last["time"] - first["time"]))}
+
+
+CASES = {
+    "waits": (speed_of_waits,),
+    **{f"time/{workers}": (time_to_a_score, workers) for workers in (16, 4, 1)},
+    **{
+        f"steps/{algo}/{env}/{workers}": (steps_to_a_score, algo, env, workers)
+        for env in GOALS
+        for algo in ("a3c", "ppo")
+        for workers in (2, 8, 32)
+    },
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("patterns", nargs="*", default=["*"], help="such as 'steps/ppo/*'")
+    parser.add_argument("--seeds", default="1,2,3")
+    options = parser.parse_args()
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.getenv("PYTHONPATH"), str(HERE)]))
+    names = [name for name in CASES if any(fnmatch.fnmatch(name, x) for x in options.patterns)]
+    for seed in options.seeds.split(","):
+        for name in names:
+            if f"{name}/seed{seed}" not in stored():
+                measure, *arguments = CASES[name]
+                result = measure(*arguments, seed) | {"processor": processor()}
+                print(name, f"seed {seed}", result, flush=True)
+                results = sorted((stored() | {f"{name}/seed{seed}": result}).items())
+                lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in results)
+                RESULTS.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def stored():
+    return json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+
+
+if __name__ == "__main__":
+    main()
