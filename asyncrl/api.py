@@ -70,6 +70,8 @@ def train(
     init_from: PathLike | None = None,
     config: PathLike | None = None,
     set: Mapping[str, Any] | Sequence[str] = (),
+    listen: str | None = None,
+    join: str | None = None,
     hosts: str | None = None,
     remote_python: PathLike | None = None,
     ps_tasks: int | None = None,

@@ -6,6 +6,7 @@ from asyncrl.backend.process import dedicate_process, preload_tensorflow
 from tests.support.clocks import clock  # noqa: F401  (a fixture)
 from tests.support.commands import shell  # noqa: F401  (a fixture)
 from tests.support.hosts import lab  # noqa: F401  (a fixture)
+from tests.support.slurm import slurm  # noqa: F401  (a fixture)
 
 # A shell ignores SIGINT in its background jobs, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -23,7 +23,7 @@ from asyncrl.variables import names_in
 
 _ROOM_FOR_CTRL_C = 3
 """The terminal echoes ^C after the bar, and a line that wrapped would be drawn twice."""
-_LAUNCH_FLAGS = ("cluster", "task", "cluster_key", "hosts", "ps_tasks", "remote_python")
+_LAUNCH_FLAGS = ("cluster", "task", "cluster_key", "hosts", "listen", "ps_tasks", "remote_python")
 _MODULES = {"eval": "evaluate"}
 
 

@@ -1,5 +1,6 @@
 """asyncrl-train."""
 
+import os
 import signal
 import sys
 from contextlib import nullcontext
@@ -85,6 +86,8 @@ _FLAGS = {
     "several machines": [
         ("--hosts HOST:N,...", "Start N workers on each host, over SSH."),
         ("--remote-python PATH", "The Python interpreter that has asyncrl on those hosts."),
+        ("--listen HOST:PORT", "Let other machines join this run, at this address of this one."),
+        ("--join HOST:PORT", "Add --workers from this machine to the run that listens there."),
         ("--ps-tasks N", "The number of parameter servers on this machine. Default: 1."),
         ("--cluster FILE", "Run one task of the cluster that this file or TF_CONFIG describes."),
         (
@@ -103,7 +106,7 @@ _FLAGS = {
 
 
 def make_parser() -> Parser:
-    usage = "%(prog)s (--env ENV | --config FILE | --resume DIR) [options]"
+    usage = "%(prog)s (--env ENV | --config FILE | --resume DIR | --join HOST:PORT) [options]"
     parser = Parser("asyncrl-train", usage=usage, description=_DESCRIPTION)
     for title, flags in _FLAGS.items():
         add_flags(parser.add_argument_group(title), flags, repeatable=("--set", "--grid"))
@@ -122,11 +125,15 @@ def _train() -> int:
     # These bring in NumPy and Gymnasium, which --help has no need to wait for.
     from asyncrl.cli.sweep import run_sweep
     from asyncrl.launch.launcher import dry_run
+    from asyncrl.launch.machines import slurm
 
     try:
         if grid or is_sweep(request.resume):
             if request.debug:
                 raise InputError("--debug trains one run, so it cannot be used with a sweep.")
+            if request.join:
+                raise InputError("--join adds to one run, so it cannot be used with a sweep.")
+            os.environ.pop(slurm.TASKS, None)  # Each task of an srun has a sweep of its own.
             return run_sweep(request, grid, is_dry)
         if is_dry:
             deliver(to_yaml(dry_run(request, StopSignals()).model_dump()).rstrip())

@@ -24,7 +24,7 @@ def usable_cores() -> int:
             with suppress(OSError, ValueError):  # No limit is spelt "max", or -1.
                 quota, period = (int(x) for f in files for x in (group / f).read_text().split())
                 limits += [quota / period] * (quota > 0)
-    limits += filter(None, [_slurm("CPUS_PER_TASK"), _slurm("CPUS_ON_NODE")])
+    limits += filter(None, [slurm_number("CPUS_PER_TASK"), slurm_number("CPUS_ON_NODE")])
     return math.ceil(min(limits))
 
 
@@ -39,12 +39,14 @@ def available_memory() -> int:
                 cached = sum(int(stat.get(f"{prefix}{x}active_file", 0)) for x in ("", "in"))
                 limits.append(limit - used + cached)
     # Slurm may enforce its limit by watching the job, with no cgroup.
-    if megabytes := _slurm("MEM_PER_NODE") or _slurm("MEM_PER_CPU") * _slurm("CPUS_ON_NODE"):
+    if megabytes := slurm_number("MEM_PER_NODE") or slurm_number("MEM_PER_CPU") * slurm_number(
+        "CPUS_ON_NODE"
+    ):
         limits.append((megabytes << 20) - psutil.Process().memory_info().rss)
     return max(0, min(limits))
 
 
-def _slurm(name: str) -> int:
+def slurm_number(name: str) -> int:
     """The value of a Slurm variable, or 0 if it is not set."""
     value = os.environ.get(f"SLURM_{name}", "")
     return int(value) if value.isdecimal() else 0

@@ -59,6 +59,8 @@ class Cluster:
     endpoint: Endpoint | None = None
     """In a user's cluster, where all other tasks are reached over TLS."""
     lists_evaluator: bool = False
+    gateway: tuple[str, Path] | None = None
+    """For workers that have joined a run: the address of its gateway, and the cluster key."""
 
     @property
     def is_managed(self) -> bool:

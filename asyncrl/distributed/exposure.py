@@ -17,6 +17,14 @@ _PORT_PATIENCE = 2.0
 def find_host(cluster: Cluster, task: Task) -> str:
     """The address of this host that the spec gives the task."""
     host, _ = addresses.split(cluster.address(task))
+    address = own_address(host, str(task), "--task")
+    if address.is_loopback and task.job in ("ps", "learner"):  # Nothing calls the others.
+        _check_peers_are_here(cluster, task)
+    return str(address)
+
+
+def own_address(host: str, who: str, flag: str) -> addresses.IpAddress:
+    """The address of this host that the name stands for. The `flag` has given that name."""
     is_own_name = host.partition(".")[0] == socket.gethostname().lower().partition(".")[0]
     deadline = time.monotonic() + (_NAME_PATIENCE if is_own_name else 0)
     while True:
@@ -26,18 +34,15 @@ def find_host(cluster: Cluster, task: Task) -> str:
             break
         time.sleep(0.5)
     if not resolved:
-        raise InputError(f"{task}: its host name {host} is unknown here.")
+        raise InputError(f"{who}: its host name {host} is unknown here.")
     if not own:
         known = "" if host == str(resolved[0]) else f" ({resolved[0]})"
         raise InputError(
-            f"{task}: {host}{known} is not an address of this host. Check --task; behind address "
+            f"{who}: {host}{known} is not an address of this host. Check {flag}; behind address "
             "translation, add --allow-open-ports."
         )
     # Peers try each address of a name, and more of them have IPv4 than IPv6.
-    address = min(own, key=lambda x: (x.is_loopback, x.version))
-    if address.is_loopback and task.job in ("ps", "learner"):  # Nothing calls the others.
-        _check_peers_are_here(cluster, task)
-    return str(address)
+    return min(own, key=lambda x: (x.is_loopback, x.version))
 
 
 def _check_peers_are_here(cluster: Cluster, task: Task) -> None:
@@ -55,16 +60,19 @@ def _check_peers_are_here(cluster: Cluster, task: Task) -> None:
 
 def claim_port(cluster: Cluster, task: Task) -> socket.socket:
     """Reserve the task's port, also for the moments between a crash and a restart."""
-    _, port = addresses.split(cluster.address(task))
+    return claim("", cluster.address(task), str(task))
+
+
+def claim(host: str, address: str, who: str) -> socket.socket:
+    """Bind the port of `address` on this `host`, or with "" on all of this machine's addresses."""
+    _, port = addresses.split(address)
     deadline = time.monotonic() + _PORT_PATIENCE
     while True:
         try:
-            return addresses.bind("", port)
+            return addresses.bind(host, port)
         except OSError as error:
             taken = error.errno == errno.EADDRINUSE
             if not taken or time.monotonic() > deadline:
                 why = "the port is taken" if taken else str(error.strerror).lower()
-                raise InputError(
-                    f"{task}: cannot listen on {cluster.address(task)}: {why}."
-                ) from None
+                raise InputError(f"{who}: cannot listen on {address}: {why}.") from None
         time.sleep(0.1)

@@ -55,8 +55,11 @@ def install(modules: Modules, folder: Path) -> None:
     for name, encoded in modules.items():
         files = {path: b64decode(x) for path, x in encoded.items()}
         for path, content in files.items() if files != _files_of(name) else ():
-            (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            (folder / path).write_bytes(content)
+            try:
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                (folder / path).write_bytes(content)
+            except OSError as error:
+                raise InputError(f"cannot write in {folder}: {error.strerror}.") from None
     sys.path[:0] = [str(folder), str(Path.cwd())]
     os.environ["PYTHONPATH"] = os.pathsep.join(
         filter(None, [str(folder), os.environ.get("PYTHONPATH")])

@@ -68,7 +68,7 @@ def _parse_jobs(content: Any) -> dict[str, list[str]]:
         if not isinstance(listed, list | None):
             raise ValueError(f'{job} should be a list of addresses, as in ["a:2222"].')
     jobs = {
-        job: [_parse_address(Task(job, i), address) for i, address in enumerate(content[job])]
+        job: [parse_address(Task(job, i), address) for i, address in enumerate(content[job])]
         for job in _JOBS
         if content.get(job)
     }
@@ -82,9 +82,9 @@ def _parse_jobs(content: Any) -> dict[str, list[str]]:
     return jobs
 
 
-def _parse_address(task: Task, address: Any) -> str:
+def parse_address(owner: Task | str, address: Any, may_be_any: bool = False) -> str:
     """In one spelling, so that two copies of a spec can be compared."""
-    complaint = f"the address of {task} is {reprlib.repr(address)}"
+    complaint = f"the address of {owner} is {reprlib.repr(address)}"
     match = _ADDRESS.fullmatch(address.strip().lower()) if isinstance(address, str) else None
     if match is None:
         raise ValueError(f'{complaint}; it should be like "a:2222" or "[fd00::1]:2222".')
@@ -94,7 +94,7 @@ def _parse_address(task: Task, address: Any) -> str:
         host = match["name"] or f"[{ipaddress.IPv6Address(match['ipv6'])}]"
     except ValueError:
         raise ValueError(f"{complaint}, which is no IPv6 address.") from None
-    if host in ("0.0.0.0", "[::]"):
+    if host in ("0.0.0.0", "[::]") and not may_be_any:
         raise ValueError(f"{complaint}; it should be the one that the other tasks reach it at.")
     return f"{host}:{int(match['port'])}"
 

@@ -38,7 +38,7 @@ _OPTIONS = (
 _IMPORT = "import sys; sys.path = list(filter(None, sys.path)); import asyncrl"
 _START = (  # Up to the greeting, this has to work with every version.
     f'{_IMPORT}; import json; print("\\n{MARK}" + json.dumps(asyncrl.__version__), flush=True); '
-    'from asyncrl.processes.main import run_module; run_module("launch.remote_supervisor")'
+    'from asyncrl.processes.main import run_module; run_module("launch.machines.remote_supervisor")'
 )
 _CLOSING_SECONDS = 4.0
 _LONGEST_LINE = 1 << 20

@@ -13,7 +13,7 @@ import ssl
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
@@ -23,7 +23,7 @@ from asyncrl.errors import InputError
 
 SILENT = "it does not answer"
 _PROBE_SECONDS = 3.0
-_HANDSHAKE_SECONDS = 10.0
+HANDSHAKE_SECONDS = 10.0
 _MOST_HANDSHAKES = 256
 _UNACKNOWLEDGED_MILLISECONDS = 10_000
 """By default, the kernel would give a machine that has vanished a quarter of an hour."""
@@ -46,12 +46,22 @@ def listen_at(path: Path) -> socket.socket:
 def dial(cluster: Cluster, task: Task, seconds: float) -> socket.socket:
     endpoint = cluster.endpoint
     if endpoint is not None and task != endpoint.task:
-        with socket.create_connection(addresses.split(cluster.address(task)), seconds) as plain:
-            return tls.context(endpoint.key_file, is_server=False).wrap_socket(_tuned(plain))
+        return dial_tls(cluster.address(task), endpoint.key_file, seconds)
+    if cluster.gateway is not None and task.job != "worker":
+        with ExitStack() as unless_it_works:
+            connection = unless_it_works.enter_context(dial_tls(*cluster.gateway, seconds))
+            connection.sendall(f'{{"task": "{task.name}"}}\n'.encode())
+            unless_it_works.pop_all()
+        return connection
     with socket.socket(socket.AF_UNIX) as local:
         local.settimeout(seconds)
         local.connect(str(cluster.socket_path(task.name)))
         return socket.socket(fileno=local.detach())
+
+
+def dial_tls(address: str, key_file: Path, seconds: float) -> ssl.SSLSocket:
+    with socket.create_connection(addresses.split(address), seconds) as plain:
+        return tls.context(key_file, is_server=False).wrap_socket(_tuned(plain))
 
 
 def why_silent(cluster: Cluster, task: Task) -> str | None:
@@ -66,21 +76,28 @@ def why_silent(cluster: Cluster, task: Task) -> str | None:
             connection.sendall(_HTTP2_GREETING)
             with connection.makefile("rb") as stream:
                 header = stream.read(4)
-    except ssl.SSLCertVerificationError:
-        assert cluster.endpoint is not None
-        advice = tls.advice(cluster.endpoint.key_file)
-        raise InputError(f"{cluster.describe(task)} has another cluster key. {advice}") from None
-    except (TimeoutError, BlockingIOError):
-        return SILENT
-    except socket.gaierror:
-        return "its host name is unknown"
-    except (ConnectionError, FileNotFoundError, ssl.SSLEOFError):
-        return "it is not running"
-    except ssl.SSLError:
-        return "another program, or an older asyncrl, has its port"
     except OSError as error:
-        return str(error.strerror or error).lower()
+        if isinstance(error, ssl.SSLCertVerificationError) and cluster.endpoint is not None:
+            raise another_key(cluster.describe(task), cluster.endpoint.key_file) from None
+        return why_failed(error)
     return None if header[3:] == _SETTINGS_FRAME else "it is not running"
+
+
+def another_key(who: str, key_file: Path) -> InputError:
+    return InputError(f"{who} has another cluster key. {tls.advice(key_file)}")
+
+
+def why_failed(error: OSError) -> str:
+    """What a connection's error says about its other end."""
+    if isinstance(error, TimeoutError | BlockingIOError):
+        return SILENT
+    if isinstance(error, socket.gaierror):
+        return "its host name is unknown"
+    if isinstance(error, ConnectionError | FileNotFoundError | ssl.SSLEOFError):
+        return "it is not running"
+    if isinstance(error, ssl.SSLError):
+        return "another program, or an older asyncrl, has its port"
+    return str(error.strerror or error).lower()
 
 
 def start_proxy(cluster: Cluster) -> Path:
@@ -93,41 +110,51 @@ def start_proxy(cluster: Cluster) -> Path:
             while request.readline().strip():
                 pass
         if task is not None:
-            with dial(cluster, task, _HANDSHAKE_SECONDS) as server:
+            with dial(cluster, task, HANDSHAKE_SECONDS) as server:
                 client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
                 relay(client, server)
 
     path = cluster.socket_path(f"proxy-{os.getpid()}")
-    _serve(listen_at(path), answer)
+    serve(listen_at(path), answer)
     return path
 
 
-def start_tls_listener(cluster: Cluster, say: Callable[[str], None]) -> None:
-    """Nothing that a visitor sends reaches the server before the visitor has proved its key."""
-    assert cluster.endpoint is not None
-    task, host, key_file = cluster.endpoint
-    handshakes, has_complained = threading.Semaphore(_MOST_HANDSHAKES), threading.Event()
+class Handshakes:
+    """Nothing that a visitor sends is read before the visitor has proved its key."""
 
-    def answer(visitor: socket.socket) -> None:
-        if not handshakes.acquire(blocking=False):
-            return
+    def __init__(self, key_file: Path, say: Callable[[str], None]) -> None:
+        self._key_file, self._say = key_file, say
+        self._under_way, self._has_complained = threading.Semaphore(_MOST_HANDSHAKES), False
+
+    def admit(self, visitor: socket.socket) -> ssl.SSLSocket:
+        """Raises `OSError` for any visitor that is not let in."""
+        if not self._under_way.acquire(blocking=False):
+            raise ConnectionRefusedError
         try:
             peer = addresses.parse_ip(visitor.getpeername()[0])
-            visitor.settimeout(_HANDSHAKE_SECONDS)
-            client = tls.context(key_file, is_server=True).wrap_socket(_tuned(visitor), True)
+            visitor.settimeout(HANDSHAKE_SECONDS)
+            return tls.context(self._key_file, is_server=True).wrap_socket(_tuned(visitor), True)
         except ssl.SSLError as error:
-            if error.reason == "TLSV1_ALERT_UNKNOWN_CA" and not has_complained.is_set():
-                has_complained.set()
-                say(f"A task on {peer} has another cluster key. {tls.advice(key_file)}")
-            return
+            if error.reason == "TLSV1_ALERT_UNKNOWN_CA" and not self._has_complained:
+                self._has_complained = True
+                self._say(str(another_key(f"A task on {peer}", self._key_file)))
+            raise
         finally:
-            handshakes.release()
-        with client, dial(cluster, task, _HANDSHAKE_SECONDS) as server:
+            self._under_way.release()
+
+
+def start_tls_listener(cluster: Cluster, say: Callable[[str], None]) -> None:
+    assert cluster.endpoint is not None
+    task, host, key_file = cluster.endpoint
+    handshakes = Handshakes(key_file, say)
+
+    def answer(visitor: socket.socket) -> None:
+        with handshakes.admit(visitor) as client, dial(cluster, task, HANDSHAKE_SECONDS) as server:
             relay(client, server)
 
     listener = addresses.bind(host, addresses.split(cluster.address(task))[1])
     listener.listen(socket.SOMAXCONN)
-    _serve(listener, answer)
+    serve(listener, answer)
 
 
 def relay(one: socket.socket, other: socket.socket) -> None:
@@ -166,7 +193,7 @@ def _tuned(connection: socket.socket) -> socket.socket:
     return connection
 
 
-def _serve(listener: socket.socket, answer: Callable[[socket.socket], None]) -> None:
+def serve(listener: socket.socket, answer: Callable[[socket.socket], None]) -> None:
     """Each connection gets a thread. One that fails is closed, and gRPC dials again."""
 
     def handle(connection: socket.socket) -> None:

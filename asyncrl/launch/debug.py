@@ -55,8 +55,10 @@ _WORKER = Task("worker", 0)
 class DebugLaunch(Launch):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        if request.hosts or request.cluster or request.task:
-            raise InputError("--debug runs in one process, so it takes no --hosts or --cluster.")
+        if request.hosts or request.cluster or request.task or request.listen:
+            raise InputError(
+                "--debug runs in one process, so it takes no --hosts, --listen or --cluster."
+            )
 
     def constrain(self, given: Layer) -> Layer:
         """Breakpoints would not work in a copy that has its own process."""
@@ -113,7 +115,7 @@ class _InlineWorker(Pace):
             envs.restore_wrappers(plan.start.wrapper_state)
             self._budget = SteeredBudget(replica, envs, lambda start: self._commands[start:])
             sources = make_batch_sources(replica, plan.problem.frame_stack)
-            self._worker = Worker(Actor(0, replica, envs, env_rng), sources)
+            self._worker = Worker(Actor(0, replica, envs, env_rng), sources, is_remote=False)
         self._rounds: Iterator[None] = iter(())
 
     def wait(self, seconds: float) -> None:

@@ -10,15 +10,17 @@ from asyncrl.config.files import to_yaml
 from asyncrl.config.settings import Settings
 from asyncrl.distributed.spec import read_spec
 from asyncrl.errors import InputError
-from asyncrl.launch.cluster import ClusterLaunch
 from asyncrl.launch.debug import DebugLaunch
 from asyncrl.launch.introduction import introduce
 from asyncrl.launch.local import Launch
+from asyncrl.launch.machines import slurm
+from asyncrl.launch.machines.cluster import ClusterLaunch
+from asyncrl.launch.machines.joining import JoinLaunch
+from asyncrl.launch.machines.ssh import SshLaunch
 from asyncrl.launch.planning import make_plan
 from asyncrl.launch.preflight import Probe
 from asyncrl.launch.request import Request
 from asyncrl.launch.resuming import StoredRun, outcome_if_ended, read_run
-from asyncrl.launch.ssh import SshLaunch
 from asyncrl.master.display import Display, Listener
 from asyncrl.master.plan import Plan, Run
 from asyncrl.master.writer import RunWriter
@@ -33,6 +35,8 @@ from asyncrl.runs.provenance import record_start
 
 def choose_launch(request: Request) -> Launch:
     """The one place that decides how a run is launched."""
+    if request.join is not None:
+        return JoinLaunch(request)
     if request.debug:
         return DebugLaunch(request)
     if request.hosts is not None:
@@ -42,11 +46,15 @@ def choose_launch(request: Request) -> Launch:
     if request.remote_python is not None:
         raise InputError("--remote-python can only be used with --hosts.")
     spec = read_spec(request.cluster, request.task)
-    return Launch(request) if spec is None else ClusterLaunch(request, *spec)
+    if spec is not None:
+        return ClusterLaunch(request, *spec)
+    return slurm.SlurmLaunch(request) if slurm.is_in_step() else Launch(request)
 
 
 def dry_run(request: Request, signals: StopSignals) -> Settings:
     """The complete settings that a request comes to."""
+    if request.join is not None:
+        raise InputError("--dry-run has no settings to show with --join.")
     _check_directories(request)
     stored = read_run(request.resume) if request.resume else None
     return make_plan(choose_launch(request), Probe(signals), stored).settings
@@ -59,12 +67,12 @@ def launch_run(
     launch, listener = choose_launch(request), listener or Listener()
     signals = (probe := launch.open_probe()).signals
     with ExitStack() as stack:
-        launch.prepare(stack)
+        launch.prepare(stack, display, signals)
         if not launch.is_master:
             launch.run_task(display, signals)
             return None
         _check_directories(request)
-        found = request.resume
+        found = request.resume or slurm.requeued_run(request)
         if launch.spans_machines and request.out and directory.has_begun(request.out):
             found = request.out
         if found is not None:
@@ -141,6 +149,7 @@ def _recording(
 def _record_start(run: Path, plan: Plan, request: Request) -> None:
     with _writing_in(run):
         labels = {"name": request.name, "note": request.note}
+        labels |= {"slurm": job} if (job := slurm.identity(request)) else {}
         record_start(run, plan.settings, plan.start.steps, request.command, **labels)
 
 

@@ -1,6 +1,7 @@
 """A launch on this machine alone. The other ways to launch override parts of it."""
 
 import signal
+import socket
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -10,10 +11,14 @@ from asyncrl.backend.process import choose_onednn, hide_gpus, preload_tensorflow
 from asyncrl.config import resolve
 from asyncrl.config.presets import Layer
 from asyncrl.config.settings import Settings
+from asyncrl.distributed import addresses
 from asyncrl.distributed.cluster import Cluster, Task, local_cluster
+from asyncrl.distributed.gateway import Gateway
+from asyncrl.distributed.modules import Modules, local_modules
 from asyncrl.distributed.ps_ops import StoreSpec
 from asyncrl.errors import InputError, RunError
 from asyncrl.imports import keeping_directory
+from asyncrl.launch.machines.opening import ANY, Orders, address_of, check_joinable, listen
 from asyncrl.launch.preflight import Probe, check_agent
 from asyncrl.launch.request import Request
 from asyncrl.master.checkpoints import Checkpoints
@@ -40,9 +45,16 @@ class Launch:
 
     def __init__(self, request: Request) -> None:
         self.request = request
+        self.gateway: Gateway | None = None
+        self._modules: Modules = {}
+        """The user's own modules, if other machines need them."""
 
-    def prepare(self, stack: ExitStack) -> None:
+    def prepare(self, stack: ExitStack, display: Display, signals: StopSignals) -> None:
         """Take what this command must hold until it ends."""
+        if self.request.listen is not None:
+            address = address_of("--listen", self.request.listen)
+            self.gateway = listen(self.request, address, stack, display.warn)
+            self.spans_machines = True
 
     def run_task(self, display: Display, signals: StopSignals) -> None:
         """Supervise this command's task, which is not the master, until the run has ended."""
@@ -58,7 +70,13 @@ class Launch:
 
     def check(self, plan: Plan, signals: StopSignals) -> list[str]:
         """Refuse a run that cannot start elsewhere. Returns lines that say where it will run."""
-        return []
+        if self.gateway is None:
+            return []
+        check_joinable(plan)
+        self._modules = local_modules(plan.settings)
+        host, port = addresses.split(address := address_of("--listen", str(self.request.listen)))
+        address = f"{socket.gethostname()}:{port}" if host in ANY else address
+        return [f"To add workers, run this on any machine: asyncrl-train --join {address}"]
 
     def start(self, settings: Settings, stack: ExitStack, supervisors: list[Supervisor]) -> Cluster:
         """Make the cluster, and add the supervisors of any tasks on other machines."""
@@ -83,6 +101,8 @@ class Launch:
             everyone += [Supervisor.of([])] if settings.evaluation.every else []
             signals.raise_if_received()
             hide_gpus(from_everything=True)
+            if self.gateway is not None:  # Its threads start after the last fork.
+                self.gateway.open(cluster, Orders(plan, cluster, run_id, self._modules))
             leases = Leases(cluster, run_id, settings.wait_timeout)
             remote = evaluator = None
             # After bad input or a scheduler's SIGTERM, other tasks wait for the next master.
@@ -113,9 +133,13 @@ class Launch:
 
     def end(self, leases: Leases, settings: Settings, error: str | None, patient: bool) -> None:
         """Tell the tasks that this command has not started that the run has ended."""
+        if self.gateway is not None:
+            self.gateway.end(error)
 
     def end_earlier_run(self, run: Path, settings: Settings, display: Display) -> None:
         """Called in place of `start` if the run has already met its limit."""
+        if self.gateway is not None:
+            self.gateway.end(None)
 
     def fix_workers(self, workers: int, source: str) -> Layer:
         """A cluster's size overrides that of a file or a stored run, but not the user's flag."""

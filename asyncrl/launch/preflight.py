@@ -15,6 +15,7 @@ from asyncrl.backend.process import choose_onednn, preload_tensorflow
 from asyncrl.config.presets import Layer
 from asyncrl.config.settings import Settings
 from asyncrl.distributed.cluster import Task
+from asyncrl.distributed.messages import Assignment
 from asyncrl.envs.batch import EnvBatch, Step
 from asyncrl.envs.factory import Context
 from asyncrl.envs.pairs import DISTURBED, RACING, try_in_one_worker, try_in_two_workers
@@ -26,7 +27,7 @@ from asyncrl.envs.spaces import Observations
 from asyncrl.errors import InputError, RunError
 from asyncrl.evaluation.episodes import env_settings
 from asyncrl.evaluation.options import during_training
-from asyncrl.imports import is_path
+from asyncrl.imports import is_path, load
 from asyncrl.learning.actor import Actor
 from asyncrl.learning.batches import Fresh, make_batch_sources
 from asyncrl.learning.learner import Learner
@@ -36,6 +37,7 @@ from asyncrl.learning.snapshots import warm_state
 from asyncrl.master.plan import Plan
 from asyncrl.processes.signals import StopSignals
 from asyncrl.tasks.main import device_of
+from asyncrl.tasks.memory import check_memory
 
 _QUICK_BUILD_SECONDS = 5.0
 _IMPORT_SECONDS = 600.0
@@ -108,14 +110,14 @@ class Probe:
     def _try(self, function: Callable[[], Any], settings: Settings, may_load: bool = False) -> Any:
         """Returns None if it fails. Whatever the environment has to say, a worker will hear."""
 
-        def load() -> None:
+        def meanwhile() -> None:
             if may_load and self._loads_tensorflow:
                 choose_onednn(settings.convolutions)
                 preload_tensorflow()
 
         seconds = 4 * self._build_seconds + (settings.hang_timeout or timeouts.HANG)
         with suppress(InputError, RunError):
-            return self.signals.call_in_child(function, "a trial", seconds, True, load)
+            return self.signals.call_in_child(function, "a trial", seconds, True, meanwhile)
         return None
 
     def family_of(self, given: Layer) -> Layer:
@@ -146,6 +148,21 @@ class Probe:
 
         if policy or epsilon:
             self.signals.call_in_child(check, "checking the evaluation", _IMPORT_SECONDS)
+
+
+def check_host(given: Assignment, workers: list[Task], signals: StopSignals) -> None:
+    """Refuse workers that could not run here, for a run that was planned on another machine."""
+    settings, found = given.settings, Probe(signals).inspect(given.settings)
+    if paths := settings.agent_imports() + settings.training_imports():
+        signals.call_in_child(partial(_import, paths), "importing", settings.stall_timeout)
+    check_same(given.policies, found.policies, "the launcher has", f"its {settings.env.name}")
+    check_memory(settings, found.policies, given.frame_stack, workers, found.footprint)
+
+
+def _import(paths: list[str]) -> None:
+    preload_tensorflow()
+    for path in paths:
+        load(path)
 
 
 def check_agent(plan: Plan, tasks: list[Task], signals: StopSignals) -> None:

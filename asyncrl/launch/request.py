@@ -28,6 +28,8 @@ class Request(Section):
     runs_dir: Path | None = None
     no_save: bool = False
     debug: bool = False
+    listen: str | None = None
+    join: str | None = None
     hosts: str | None = None
     remote_python: str | None = None
     ps_tasks: Integer | None = setting(None, ge=1, le=64)

@@ -35,7 +35,11 @@ _FIXED_FOR_A_RUN = (
     "network",
     "optimizer.name",
 )
-_UP_TO_THE_CLUSTER = ("workers", "envs_per_worker", "wait_timeout")
+_UP_TO_THE_CLUSTER = (
+    *("workers", "envs_per_worker", "wait_timeout", "topology", "queue_size"),
+    *("algo.rollout_length", "env.isolate", "optimizer.local_updates"),
+)
+"""Their defaults follow the machines, so the same command may give other values next time."""
 
 
 class StoredRun(NamedTuple):

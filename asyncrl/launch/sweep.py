@@ -13,8 +13,8 @@ from asyncrl.config.layers import leaves, merge, read_layer, to_layer
 from asyncrl.config.secrets import concealed, hide
 from asyncrl.config.settings import Settings
 from asyncrl.errors import InputError, RunError
-from asyncrl.launch.cluster import ClusterLaunch
 from asyncrl.launch.launcher import choose_launch, dry_run
+from asyncrl.launch.machines.cluster import ClusterLaunch
 from asyncrl.launch.request import Request
 from asyncrl.master.display import Display
 from asyncrl.processes.child import Child, Exit, pass_on_suspension

@@ -23,7 +23,9 @@ class Actor:
         self, number: int, replica: Replica, envs: EnvBatch, env_rng: np.random.Generator
     ) -> None:
         self.number, self.replica, self.envs = number, replica, envs
-        self.exploration = replica.policies.first.behaviour(1.0, number).exploration
+        self._rung = number % replica.settings.workers
+        """A worker that has joined the run explores as one of the run's own does."""
+        self.exploration = replica.policies.first.behaviour(1.0, self._rung).exploration
         self.rollouts = self.steps = 0
         self.reported = 0
         """The steps that the master has been told of."""
@@ -53,7 +55,7 @@ class Actor:
         replica, replay = self.replica, self.replica.settings.replay
         is_random = replay.prefill == "random" and replay.name != "none" and steps < replay.warmup
         for name, policy in self._policies.items():
-            behaviour = replica.policies.algorithms[name].behaviour(progress, self.number)
+            behaviour = replica.policies.algorithms[name].behaviour(progress, self._rung)
             policy.behaviour = behaviour._replace(epsilon=1.0) if is_random else behaviour
         noise = 0
         if replica.networks.is_noisy:

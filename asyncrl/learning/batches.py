@@ -107,7 +107,7 @@ class Replayed:
 
     def _add(self, rollout: Rollout) -> float:
         """Returns how many transitions are to be replayed for it."""
-        lane = rollout.worker if self._settings.central else 0
+        lane = rollout.worker % self._settings.workers if self._settings.central else 0
         if self._serials.get(lane) != rollout.serial - 1:
             self._replay.interrupt(lane)
         self._serials[lane] = rollout.serial

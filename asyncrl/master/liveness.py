@@ -76,6 +76,8 @@ class Liveness:
                     self._display.warn(text)
                 elif kind == "fatal":
                     self._failure = self._failure or text
+                elif task in self._heard_at and task not in self._paused:
+                    self._display.note(f"{task} has left.")
         for report in (x for x in reports if x.task not in down):
             self._welcome(report.task)
             self._heard_at[report.task] = now
@@ -150,7 +152,9 @@ class Liveness:
                 self._display.warn(text)
                 (self._given_up.update if is_lost else self._given_up.difference_update)(event.jobs)
                 # In a user's cluster, another command may still start a worker.
-                if self._cluster.is_managed and self._given_up == self._worker_names:
+                has_guests = self._heard_at.keys() - self._worker_names - {str(LEARNER)}
+                is_last = self._given_up == self._worker_names and not has_guests
+                if self._cluster.is_managed and is_last:
                     self._failure = self._failure or f"no worker is left. {cause}"
         return {job for event in events for job in event.jobs}
 

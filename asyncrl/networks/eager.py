@@ -13,8 +13,6 @@ from asyncrl.rl.trajectory import Named
 
 
 class EagerNetworks(LocalNetworks):
-    has_graph = False
-
     def trace(self, function: Callable[..., dict[str, Tensor]]) -> Callable[..., Named]:
         def call(*arguments: Any) -> Named:
             with self._scope():

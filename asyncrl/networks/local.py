@@ -56,8 +56,6 @@ def in_float32() -> Iterator[None]:
 class LocalNetworks:
     """Building allocates no weights: they exist once they are initialized or loaded."""
 
-    has_graph = True
-
     def __init__(
         self,
         build: Callable[[], Models],

@@ -26,6 +26,8 @@ class StopSignals:
         self.received: int | None = None
         signal.signal(signal.SIGINT, self._note)
         signal.signal(signal.SIGTERM, self._note)
+        if "SLURM_JOB_ID" in os.environ:  # The usual warning before a job's time is up.
+            signal.signal(signal.SIGUSR1, self._note)
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
             signal.signal(signal.SIGHUP, self._note)
 

@@ -13,7 +13,7 @@ from asyncrl.config.machine import usable_cores
 from asyncrl.config.secrets import redact_word
 from asyncrl.config.settings import Settings
 from asyncrl.runs.directory import PROVENANCE
-from asyncrl.runs.metrics import append_row
+from asyncrl.runs.metrics import append_row, read_rows
 from asyncrl.version import __version__
 
 _LIBRARIES = ("tensorflow", "keras", "numpy", "gymnasium", "ale-py")
@@ -23,7 +23,7 @@ _SIMULATORS = ("box2d", "gym", "mujoco", "pettingzoo")
 def record_start(
     run: Path, settings: Settings, step: int, command: Sequence[str], **labels: str | None
 ) -> None:
-    """The `labels` are the name and the note that the user gave the run."""
+    """The `labels` are the run's name and note, and what identifies its Slurm job."""
     imported = [*settings.env.imports(), *settings.agent_imports(), *settings.training_imports()]
     packages = [name.partition(":")[0].partition(".")[0] for name in imported if ":" in name]
     simulators = () if settings.env.python else _SIMULATORS  # That Python has its own.
@@ -45,3 +45,7 @@ def record_start(
         "versions": versions,
     }
     append_row(run / PROVENANCE, start)
+
+
+def started_by(run: Path, slurm: str | None) -> bool:
+    return any(start.get("slurm") == slurm for start in read_rows(run / PROVENANCE))

@@ -23,11 +23,28 @@ _LONGEST_DELAY = 0.1
 """Against this many seconds of work, a push costs nothing worth saving."""
 
 
-class VariableClient:
-    """Keeps a worker's networks in step with the store. They never change in a forward pass."""
+class _Counting:
+    """A worker's steps and episodes go to the store with its next call."""
 
-    status: Status
-    """The status in the latest reply."""
+    _status: Status
+    _uncounted = (0, 0)
+
+    @property
+    def status(self) -> Status:
+        """That of the latest reply, with what this worker has done since."""
+        (steps, episodes), status = self._uncounted, self._status
+        return status._replace(steps=status.steps + steps, episodes=status.episodes + episodes)
+
+    def count(self, steps: int, episodes: int) -> None:
+        self._uncounted = (self._uncounted[0] + steps, self._uncounted[1] + episodes)
+
+    def _take_counts(self) -> tuple[int, int]:
+        counts, self._uncounted = self._uncounted, (0, 0)
+        return counts
+
+
+class VariableClient(_Counting):
+    """Keeps a worker's networks in step with the store. They never change in a forward pass."""
 
     def __init__(
         self,
@@ -38,7 +55,6 @@ class VariableClient:
     ) -> None:
         self.staleness: list[int] = []
         """For each push, the number of updates that had overtaken it."""
-        self._uncounted = (0, 0)
         self._store = store
         self._networks = networks
         self._groups = groups
@@ -48,17 +64,17 @@ class VariableClient:
         self.refresh()
         self.end_rollout()
 
-    def count(self, steps: int, episodes: int) -> None:
-        """These go to the store with the next call."""
-        self._uncounted = (self._uncounted[0] + steps, self._uncounted[1] + episodes)
-
     def update(self, group: str, gradient: Any, learning_rate: float) -> None:
         """Trade a gradient for fresh weights."""
-        version, counts, self._uncounted = self._versions[group], self._uncounted, (0, 0)
+        version, counts = self._versions[group], self._take_counts()
         reply = self._store.push(group, gradient, version, learning_rate, *counts)
         self._take(group, reply)
         self._follow_copied_targets()
         self.staleness.append(reply.version[0] - version[0] - 1)
+
+    def refresh_status(self) -> Status:
+        self._status = self._store.count(*self._take_counts())
+        return self._status
 
     def refresh_if_due(self) -> None:
         if time.monotonic() - self._refreshed_at > timeouts.BETWEEN_CALLS:
@@ -67,7 +83,7 @@ class VariableClient:
     def refresh(self) -> None:
         """Count, and pull every group, when there is no gradient to push."""
         first, *others = self._groups
-        (steps, episodes), self._uncounted = self._uncounted, (0, 0)
+        steps, episodes = self._take_counts()
         self._refreshed_at = time.monotonic()
         self._take(first, self._store.pull(first, steps=steps, episodes=episodes))
         for group in others:
@@ -83,7 +99,7 @@ class VariableClient:
 
     def _take(self, group: str, reply: Reply) -> None:
         self._networks.load(group, reply.weights)
-        self._versions[group], self.status = reply.version, reply.status
+        self._versions[group], self._status = reply.version, reply.status
 
     def _follow_copied_targets(self) -> None:
         if self._target_sync_steps is None:
@@ -100,7 +116,7 @@ class VariableClient:
             self._networks.load(group, self._store.pull(group, TARGET).weights, target=True)
 
 
-class LocalUpdates:
+class LocalUpdates(_Counting):
     """A worker updates its own networks, and pushes the change that several updates have made."""
 
     def __init__(
@@ -117,16 +133,11 @@ class LocalUpdates:
         self._bases: dict[str, tuple[dict[str, np.ndarray], tuple[int, ...]]] = {}
         """Each group's vectors as they came from the store, and their version."""
         self._unpushed: Counter[str] = Counter()
-        self._steps = self._episodes = 0
         self._fewest = max(1, _UNSEEN_UPDATES // max(2, settings.workers))
         self._limit = settings.optimizer.local_updates or self._fewest
         for group in groups:
             self._take(group, store.pull_all(group))
         self._measured_from = (time.monotonic(), self.status.updates)
-
-    def count(self, steps: int, episodes: int) -> None:
-        self._steps += steps
-        self._episodes += episodes
 
     def update(self, group: str, gradient: Any, learning_rate: float) -> None:
         self._unpushed[group] += 1
@@ -144,7 +155,7 @@ class LocalUpdates:
             self._measured_from = (self._heard_at, self.status.updates)
 
     def _exchange(self, group: str) -> None:
-        counts, self._steps, self._episodes = (self._steps, self._episodes), 0, 0
+        counts = self._take_counts()
         (before, version), updates = self._bases[group], self._unpushed.pop(group, 0)
         if updates:
             after = self._optimizer.read(group, VECTORS)
@@ -163,4 +174,4 @@ class LocalUpdates:
         vectors = dict(zip((*VECTORS, TARGET), reply.weights, strict=False))
         self._optimizer.load(group, GroupState(vectors, reply.version[0]))
         self._bases[group] = (vectors, reply.version)
-        self.status, self._heard_at = reply.status, time.monotonic()
+        self._status, self._heard_at = reply.status, time.monotonic()

@@ -40,6 +40,7 @@ from asyncrl.tasks.worker import CentralActor, Worker
 
 NEEDS_ONEDNN = "needs oneDNN"
 """What a task returns if its supervisor has loaded TensorFlow with the wrong kernels."""
+_MOST_WORKERS = 4096
 _MOST_DEFAULT_THREADS = 4
 _LONGEST_WAIT_TO_BUILD = 5.0
 
@@ -126,7 +127,7 @@ def _train(connection: RunConnection, assignment: Assignment, step: int, cores: 
         guard = UNGUARDED if task == LEARNER else connection.guard(spec.call_seconds)
         session = open_session(connection.context.cluster, LEARNER, [], spec.call_seconds, guard)
         # Every actor may have seen room at once, so the queue has one more place for each.
-        return RolloutQueue(session, generation, settings.queue_size + settings.workers)
+        return RolloutQueue(session, generation, settings.queue_size + _MOST_WORKERS)
 
     loop: Worker | CentralActor | CentralLearner
     with ExitStack() as stack:

@@ -22,9 +22,10 @@ _SHORTEST_PAUSE = 0.002
 class Worker:
     """The `workers` topology, in which each worker acts, learns and pushes its updates."""
 
-    def __init__(self, actor: Actor, sources: dict[str, BatchSource]) -> None:
+    def __init__(self, actor: Actor, sources: dict[str, BatchSource], is_remote: bool = True) -> None:
+        """Local updates save calls to a store that `is_remote`."""
         replica, self._optimizer = actor.replica, None
-        if replica.settings.optimizer.local_updates != 1 and replica.networks.has_graph:
+        if replica.settings.optimizer.local_updates != 1 and is_remote:
             self._optimizer = LocalOptimizer(replica.policies, replica.networks)
         apply = self._optimizer.apply if self._optimizer else None
         self._actor, self._learner = actor, Learner(replica, sources, apply)
@@ -85,7 +86,7 @@ class CentralActor:
             while not budget.pauses_workers(status := client.status):
                 reporter.report_if_due()
                 if waiting >= room:
-                    waiting = self._wait_for_room(queue, store, budget, reporter)
+                    waiting = self._wait_for_room(queue, client, budget, reporter)
                     client.refresh_if_due()
                 else:
                     progress = budget.progress(status.steps, status.seconds)
@@ -96,12 +97,12 @@ class CentralActor:
                     client.refresh_if_due()
                     reporter.add_episodes(client.status.steps, episodes)
                 replica.timings.lap("push")
-            client.refresh()
+            client.refresh_status()
             replica.normalizers.exchange(store)
             reporter.report(paused=True)
 
     def _wait_for_room(
-        self, queue: RolloutQueue, store: ParameterStore, budget: Budget, reporter: Reporter
+        self, queue: RolloutQueue, client: VariableClient, budget: Budget, reporter: Reporter
     ) -> int:
         """Until the queue is half empty, or the run ends. Returns the rollouts in the queue."""
         began, pause = time.monotonic(), _SHORTEST_PAUSE
@@ -113,6 +114,6 @@ class CentralActor:
             self._actor.replica.timings.lap("wait")
             if waiting <= budget.settings.queue_size // 2:
                 return waiting
-            if pause > timeouts.POLL and budget.pauses_workers(store.count(0, 0)):
+            if pause > timeouts.POLL and budget.pauses_workers(client.refresh_status()):
                 return waiting
             reporter.report_if_due()

@@ -107,7 +107,7 @@ def test_ppo_clips_only_what_would_pay(clip, before, advantage, gain, pull):
 
 def test_each_of_ppos_epochs_visits_every_transition_once():
     rig = Rig(f"{LINEAR} algo=ppo algo.epochs=2 algo.minibatches=3")
-    batch = steps(*range(8))._replace(valid=column(*[True] * 7, False))
+    batch = steps(*range(10))._replace(valid=column(*[True] * 7, *[False] * 3))
     updates = rig.algorithm.updates(batch, {"n": batch.rewards}, np.random.default_rng(0))
     visits = [notes["n"].tolist() for _, (_, _, notes, *_) in updates]
     first, second = (np.concatenate(part).tolist() for part in (visits[:3], visits[3:]))
@@ -121,6 +121,5 @@ def test_each_of_ppos_epochs_visits_every_transition_once():
 def test_ppo_lowers_its_learning_rate_while_batches_move_it_too_far(divergences, share):
     algorithm = Rig(f"{LINEAR} algo=ppo algo.target_kl=0.02 optimizer.learning_rate=1").algorithm
     for divergence in divergences:
-        for _ in algorithm.updates(steps(1, 1), {}, np.random.default_rng(0)):
-            algorithm.adapt({"kl_divergence": divergence})
+        algorithm.adapt({"kl_divergence": divergence})
     assert algorithm.learning_rate("main", 0.0) == pytest.approx(share)

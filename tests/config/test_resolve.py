@@ -68,7 +68,7 @@ def test_dqn_looks_further_ahead_without_a_replay():
 
 
 def test_environments_are_spread_over_the_workers():
-    assert [settings(f"workers={n}").envs_per_worker for n in (1, 8, 100)] == [16, 8, 4]
+    assert [settings(f"workers={n}").envs_per_worker for n in (1, 8, 100)] == [16, 8, 1]
 
 
 @pytest.mark.parametrize("algo", presets())
@@ -107,7 +107,7 @@ def test_complete_settings_resolve_to_themselves(algo):
         ("optimizer.schedule=exponential optimizer.final_fraction=0", "^optimizer: an exponential"),
         ("algo=dqn algo.exploration_schedule=exponential algo.epsilon_end=0", "^algo: .* ε to or"),
         ("resources.learner_device=cuda", "should be cpu, gpu or"),
-        ("algo=dqn resources.learner_device=gpu", "need --topology central"),
+        ("algo=acer resources.learner_device=gpu", "need --topology central"),
         ("algo=dqn replay=none replay.prefill=random", "needs a replay"),
         (
             "algo=dqn algo.exploration_schedule=exponential network.noisy=factorised "

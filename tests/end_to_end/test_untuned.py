@@ -26,7 +26,7 @@ def test_auto_says_what_it_chose_and_keeps_to_it(shell):
 
 def test_auto_takes_a_replay_for_costly_steps(shell):
     run = shell.run(f"asyncrl-train --env {UNITS}:SlowEcho --algo auto --workers 2 --dry-run")
-    assert "name: dqn" in run.out and "envs_per_worker: 1\n" in run.out
+    assert "name: dqn" in run.out and "isolate: true\n" in run.out
 
 
 def test_a_wrappers_statistics_are_saved_with_the_agent(shell):

@@ -22,7 +22,8 @@ def test_terminated_wins_over_truncated():
 
 def test_native_cartpole_is_cartpole():
     native, single = batch("CartPole", 2), batch("CartPole")
-    single.envs._simulations[0]._env.unwrapped.state = native.envs._envs.state[:, 0].copy()
+    state = native.envs._simulations[0]._env.state[:, 0]
+    single.envs._simulations[0]._env.unwrapped.state = state.copy()
     while True:
         ours, theirs = native.step(np.ones(2, int)), single.step(np.ones(1, int))
         assert (ours.rewards[0], ours.terminated[0]) == (theirs.rewards[0], theirs.terminated[0])

@@ -7,6 +7,7 @@ from tests.support.in_process import TOYS, Rig
 from tests.support.trajectories import column, rollout, trajectory
 
 DQN = f"env={TOYS}:Counter algo=dqn envs_per_worker=2 algo.rollout_length=5 steps=200"
+DQN += " topology=workers"
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,7 @@ def test_explained_variance(predictions, targets, share):
 @pytest.mark.parametrize(
     ("algo", "worker", "learner"),
     [
-        ("dqn", "act environment replay gradient push", ""),
+        ("dqn topology=workers", "act environment replay gradient push", ""),
         ("apex", "act environment push", "wait replay gradient push"),
     ],
 )

@@ -15,6 +15,7 @@ def clock(monkeypatch):
         "master.evaluation",
         "processes.deadlines",
         "processes.supervisor",
+        "tasks.clients",
     ):
         monkeypatch.setattr(f"asyncrl.{name}.time", clock)
     return clock

@@ -186,3 +186,52 @@ class Lingering(gymnasium.Wrapper):
     def close(self):
         time.sleep(0.5 * (self.env.left > 0 and psutil.Process().name() == "asyncrl-w0"))
         self.file.unlink()
+
+
+class Waits(Echo):
+    def __init__(self, seconds=0.005):
+        super().__init__()
+        self.seconds = seconds
+
+    def named(self, action):
+        time.sleep(self.seconds)
+        return action
+
+
+class WaitsForAFile(Waits):
+    """It hands its coin to a simulator through one file. Copies in turn do not mind that."""
+
+    def named(self, action):
+        Path("input").write_text(str(self.coin))
+        time.sleep(self.seconds)
+        self.coin = int(Path("input").read_text() or 0)
+        return action
+
+
+class Meets(Echo):
+    """A step returns only when all copies are in the same step."""
+
+    def __init__(self, env_index, num_envs):
+        super().__init__()
+        self.index, self.count = env_index, num_envs
+
+    def named(self, action):
+        Path(f"step-{self.clock}-{self.index}").touch()
+        deadline = time.monotonic() + 30
+        while len(list(Path().glob(f"step-{self.clock}-*"))) < self.count:
+            assert time.monotonic() < deadline, "the copies step in turn"
+            time.sleep(0.001)
+        return action
+
+
+class HeldInReset(Echo):
+    """The first copy's later resets last for as long as a file named `hold` is there."""
+
+    def __init__(self, env_index):
+        super().__init__()
+        self.index = env_index
+
+    def reset(self, *, seed=None, options=None):
+        while seed is None and self.index == 0 and Path("hold").exists():
+            time.sleep(0.001)
+        return super().reset(seed=seed)

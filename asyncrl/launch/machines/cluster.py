@@ -29,6 +29,18 @@ from asyncrl.tasks.main import NEEDS_ONEDNN, jobs_for
 _EVALUATION_SECONDS = 60.0
 
 
+def own_context(request: Request, cluster: Cluster, display: Display) -> TaskContext:
+    """For a command that is not the master. Few of its settings count."""
+    given = request.settings
+    own = {key: given[key] for key in ("wait_timeout", "resources") if key in given}
+    checked = resolve.check({"env": {"name": ""}, **own}).model_dump(exclude_unset=True)
+    names = {key: given[key]["name"] for key in ("env", "algo") if "name" in given.get(key, {})}
+    # A script's object may have another name in each process.
+    expected = {key: name for key, name in names.items() if not str(name).startswith(IN_SCRIPT)}
+    wait_timeout, resources = checked.get("wait_timeout"), checked.get("resources", {})
+    return TaskContext(cluster, wait_timeout, resources, expected, display.note)
+
+
 class ClusterLaunch(Launch):
     spans_machines = True
 
@@ -36,10 +48,14 @@ class ClusterLaunch(Launch):
         super().__init__(request)
         if request.ps_tasks is not None:
             raise InputError("--ps-tasks cannot be used with a cluster spec, which lists them.")
+        if request.listen is not None:
+            raise InputError(
+                "--listen cannot be used with a cluster spec, which lists its workers."
+            )
         self._cluster, self._task = cluster, task
         self.is_master = task == cluster.master
 
-    def prepare(self, stack: ExitStack) -> None:
+    def prepare(self, stack: ExitStack, display: Display, signals: StopSignals) -> None:
         """This command holds its task's port and socket, also between restarts of the task."""
         request, cluster, task = self.request, self._cluster, self._task
         if self.is_master and not (request.out or request.resume):
@@ -87,14 +103,7 @@ class ClusterLaunch(Launch):
         self.end(leases, settings, None, patient=True)
 
     def run_task(self, display: Display, signals: StopSignals) -> None:
-        given = self.request.settings
-        own = {key: given[key] for key in ("wait_timeout", "resources") if key in given}
-        checked = resolve.check({"env": {"name": ""}, **own}).model_dump(exclude_unset=True)
-        names = {key: given[key]["name"] for key in ("env", "algo") if "name" in given.get(key, {})}
-        # A script's object may have another name in each process.
-        expected = {key: name for key, name in names.items() if not str(name).startswith(IN_SCRIPT)}
-        wait_timeout, resources = checked.get("wait_timeout"), checked.get("resources", {})
-        context = TaskContext(self._cluster, wait_timeout, resources, expected, display.note)
+        context = own_context(self.request, self._cluster, display)
         if self._task == EVALUATOR_TASK:
             run_evaluator(context, signals)
             if signals.received is not None:

@@ -7,21 +7,19 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from multiprocessing.connection import wait
 from pathlib import Path
 
-from asyncrl import imports, timeouts
-from asyncrl.backend.process import choose_onednn, preload_tensorflow
+from asyncrl import timeouts
+from asyncrl.backend.process import choose_onednn
 from asyncrl.distributed.cluster import Cluster, Task
 from asyncrl.distributed.confinement import is_private
 from asyncrl.distributed.messages import Assignment
 from asyncrl.distributed.modules import install
 from asyncrl.distributed.ssh import MARK
-from asyncrl.envs.policies import check_same
 from asyncrl.errors import InputError, RunError
-from asyncrl.launch.preflight import Probe
-from asyncrl.launch.ssh import HostOrder
+from asyncrl.launch.machines.ssh import HostOrder
+from asyncrl.launch.preflight import check_host
 from asyncrl.processes.child import signal_when_closed
 from asyncrl.processes.deadlines import Stopwatch
 from asyncrl.processes.main import reserve_stdout
@@ -29,7 +27,6 @@ from asyncrl.processes.signals import Interrupted, StopSignals
 from asyncrl.processes.supervisor import Event, Supervisor, closing_all
 from asyncrl.tasks.connection import TaskContext
 from asyncrl.tasks.main import jobs_for
-from asyncrl.tasks.memory import check_memory
 
 
 def serve() -> int:
@@ -66,24 +63,12 @@ def _check(order: HostOrder, workers: list[Task]) -> Event:
     signal_when_closed(sys.stdin.fileno(), os.getpid(), signal.SIGTERM)
     try:
         with _socket_folder(order):
-            given = Assignment.from_json(order.assignment or {})
-            settings = given.settings
-            found = Probe(signals).inspect(settings)
-            if paths := settings.agent_imports() + settings.training_imports():
-                signals.call_in_child(partial(_import, paths), "importing", settings.stall_timeout)
-        check_same(given.policies, found.policies, "the launcher has", f"its {settings.env.name}")
-        check_memory(settings, found.policies, given.frame_stack, workers, found.footprint)
+            check_host(Assignment.from_json(order.assignment or {}), workers, signals)
     except (InputError, RunError) as error:
         return Event("refused", [], str(error))
     except Interrupted:
         return Event("refused", [], "its check was interrupted.")
     return Event("done", [])
-
-
-def _import(paths: list[str]) -> None:
-    preload_tensorflow()
-    for path in paths:
-        imports.load(path)
 
 
 @contextmanager

@@ -66,7 +66,8 @@ class SshLaunch(Launch):
             timeouts.LOGIN + plan.settings.stall_timeout,
         )
         children, errors = {}, []
-        self._modules = local_modules(plan.settings) if self._remote else {}
+        listening = super().check(plan, signals)
+        self._modules = local_modules(plan.settings) if self._remote else self._modules
         with private_folder() as folder, ExitStack() as stack:
             for host, numbers in self._remote.items():
                 order = HostOrder("", {}, numbers, self._modules, assignment)
@@ -80,7 +81,7 @@ class SshLaunch(Launch):
                     errors.append(f"host {host.name}: {error}")
         if errors:
             raise InputError("\n".join(errors))
-        return [
+        return listening + [
             f"On {host.name}: worker:{x[0]}" + (f" to worker:{x[-1]}" if x[1:] else "")
             for host, x in self._workers.items()
         ]
