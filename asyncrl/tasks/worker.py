@@ -22,7 +22,9 @@ _SHORTEST_PAUSE = 0.002
 class Worker:
     """The `workers` topology, in which each worker acts, learns and pushes its updates."""
 
-    def __init__(self, actor: Actor, sources: dict[str, BatchSource], is_remote: bool = True) -> None:
+    def __init__(
+        self, actor: Actor, sources: dict[str, BatchSource], is_remote: bool = True
+    ) -> None:
         """Local updates save calls to a store that `is_remote`."""
         replica, self._optimizer = actor.replica, None
         if replica.settings.optimizer.local_updates != 1 and is_remote:

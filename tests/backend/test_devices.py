@@ -1,6 +1,5 @@
 import json
 import os
-import subprocess
 import sys
 
 import pytest
@@ -13,7 +12,6 @@ from asyncrl.distributed.cluster import LEARNER, Task
 from asyncrl.errors import InputError
 from asyncrl.networks.local import LocalNetworks
 from asyncrl.tasks.main import device_of
-from tests.support.commands import DEADLINE
 from tests.support.in_process import Rig, settle
 
 # TensorFlow reads what `preload_tensorflow` sets only once in a process.
@@ -80,10 +78,9 @@ def test_bfloat16_is_for_atari_on_a_processor_that_has_it(flags, has_it, monkeyp
 
 
 @pytest.mark.skipif(not CPU.in_bfloat16().bfloat16, reason="this processor has no bfloat16")
-def test_bfloat16_rounds_convolutions_and_leaves_dense_layers_exact():
-    command = [sys.executable, "-c", IN_BOTH_PRECISIONS]
-    done = subprocess.run(command, capture_output=True, check=True, timeout=DEADLINE)
-    assert [json.loads(line) for line in done.stdout.splitlines()] == [
+def test_bfloat16_rounds_convolutions_and_leaves_dense_layers_exact(shell):
+    done = shell.run([sys.executable, "-c", IN_BOTH_PRECISIONS])
+    assert [json.loads(line) for line in done.out.splitlines()] == [
         {"convolution": 1.000244140625, "dense": 1.000244140625},
         {"convolution": 1.0, "dense": 1.000244140625},
     ]

@@ -9,7 +9,7 @@ from tests.support.commands import wait_for
 from tests.support.hosts import run
 
 DIALS_OUT_ONLY = """table inet door {
-    chain in { type filter hook input priority 0; tcp flags & (syn | ack) == syn drop; }
+    chain in { type filter hook input priority 0; iif != lo tcp flags & (syn|ack) == syn drop; }
 }"""
 OWN_MODULE = "from tests.support.habit_envs import Waits\n"
 
