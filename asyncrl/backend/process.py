@@ -67,6 +67,13 @@ def tune_xla() -> None:
         os.environ.setdefault("XLA_FLAGS", flags)
 
 
+def preload_if_dedicated(convolutions: bool) -> None:
+    """A user's own process keeps its garbage collector and its variables as they are."""
+    if _is_dedicated and "tensorflow" not in sys.modules:
+        choose_onednn(convolutions)
+        preload_tensorflow()
+
+
 def preload_tensorflow() -> None:
     """Load TensorFlow as quickly as possible, in a state that forked children can share."""
     os.environ.setdefault(_ONEDNN, "0")

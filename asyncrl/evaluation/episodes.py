@@ -9,6 +9,7 @@ from statistics import fmean, pstdev
 
 import numpy as np
 
+from asyncrl.backend.process import preload_if_dedicated
 from asyncrl.config.layers import merge
 from asyncrl.config.presets import Layer
 from asyncrl.config.resolve import check_env
@@ -105,6 +106,7 @@ def evaluate_checkpoint(
         check_same(checkpoint.policies, env.policies, "the agent learned", settings.name)
         fps = options.fps or env.frames_per_second
         outputs = [stack.enter_context(rendering.video(here / video, fps))] if video else []
+        preload_if_dedicated(checkpoint.settings.convolutions)
         trained = TrainedPolicies(checkpoint, options.policy, options.epsilon)
         if live:
             outputs.append(stack.enter_context(rendering.window(f"asyncrl: {settings.name}", fps)))

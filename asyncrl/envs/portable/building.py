@@ -72,7 +72,7 @@ def _check_vector(recipe: Recipe, takes_limit: bool) -> None:
     """Its copies cannot be stepped or reset one by one."""
     if recipe.action_repeat > 1:
         raise InputError(f"{recipe.name} is a vector environment, so env.action_repeat must be 1.")
-    if recipe.step_limit and not takes_limit:
+    if recipe.step_limit and not takes_limit and recipe.autoresets:  # An evaluator stops by itself.
         raise InputError(
             f"{recipe.name} is a vector environment, which has to truncate its episodes itself. "
             "For env.max_episode_steps, let it take an argument named max_episode_steps."
