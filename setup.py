@@ -35,6 +35,7 @@ setup(
         "imageio-ffmpeg>=0.5",
         "keras>=3.12,<4",
         "matplotlib>=3.10",
+        "ml_dtypes<0.7",  # TensorFlow's import takes almost a second longer with 0.7.
         "numpy>=2,<3",
         "psutil>=6",
         "pydantic>=2.9,<3",

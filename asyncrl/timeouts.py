@@ -52,6 +52,8 @@ QUIET_WAIT = 5.0
 """A task does not mention a shorter pause in training, such as that of the last save."""
 WIND_DOWN = 3.0
 """The time that workers have to finish their rollouts before the last save."""
+LAST_BATCH = 30.0
+"""The time that a central learner has for its last updates, unless a signal has come."""
 LAST_SAVE = 6.0
 """A parameter server outlives SIGTERM by this long, because the master's last save needs it."""
 GRACE = 2.0

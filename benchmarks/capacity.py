@@ -1,7 +1,8 @@
-"""The updates a second that one parameter server sustains, and what each costs it.
+"""The pushes a second that one parameter server sustains, and what each costs it.
 
 The server is pinned to one core, and workers that only push to the others. Real workers then show
-how many updates one of them makes, which gives the number of workers for each server.
+how many pushes one of them makes, which gives the number of workers that a run can have. Each of
+four servers gets every push, with a quarter of the weights, so one such server is measured too.
 """
 
 import os
@@ -27,25 +28,27 @@ from asyncrl.distributed.server import start_server  # noqa: E402
 from asyncrl.learning.state import VECTORS, GroupState, SharedState  # noqa: E402
 from asyncrl.processes.child import Child  # noqa: E402
 from asyncrl.runs.checkpoint import read_checkpoint  # noqa: E402
+from asyncrl.tasks.clients import LONGEST_DELAY  # noqa: E402
 
 NETWORKS = {
-    "mlp": "--env CartPole",
+    "mlp": "--env CartPole --set optimizer.local_updates=16",  # As when the server is busy.
     "small-cnn": "--env Breakout --network small-cnn",
     "nature-cnn": "--env Breakout --network nature-cnn",
 }
 PUSHERS = 3
-SECONDS = 8
+SECONDS = 3
 REPEATS = 3
 
 
 def one_real_worker(flags):
-    """The number of weights, the optimizer, and one worker's updates a second."""
+    """The number of weights, the optimizer, and one worker's pushes a second."""
     with tempfile.TemporaryDirectory() as run:
-        train(*flags.split(), "--workers", 1, "--max-time", "20s", "--out", run)
+        train(*flags.split(), "--workers", 1, "--max-time", "12s", "--out", run)
         checkpoint, rows = read_checkpoint(Path(run) / "saved_model.h5"), metrics(run)
     size = sum(array.size for array in checkpoint.named("main", "weights").values())
     rate = (rows[-1]["updates"] - rows[0]["updates"]) / (rows[-1]["time"] - rows[0]["time"])
-    return size, checkpoint.settings.optimizer, rate
+    optimizer = checkpoint.settings.optimizer
+    return size, optimizer, max(rate / optimizer.local_updates, min(rate, 1 / LONGEST_DELAY))
 
 
 def join(cluster, task, cores):
@@ -58,7 +61,7 @@ def open_store(cluster, task, size, optimizer):
 
 
 def serve(cluster, cores, size, optimizer):
-    """Returns samples of the updates a second, and of the CPU seconds for each."""
+    """Returns samples of the pushes a second, and of the CPU seconds for each."""
     join(cluster, PS, cores)
     store = open_store(cluster, PS, size, optimizer)
     store.restore(SharedState({"main": GroupState({v: np.ones(size, "f4") for v in VECTORS})}))
@@ -86,7 +89,10 @@ def push(cluster, task, cores, size, optimizer):
         time.sleep(0.1)
     version = (0,)
     while True:
-        version = store.push("main", gradient, version, 1e-4, 1, 0).version
+        if optimizer.local_updates == 1:
+            version = store.push("main", gradient, version, 1e-4, 1, 0).version
+        else:
+            version = store.merge("main", [abs(gradient)] * 3, version, 1, 1, 0).version
 
 
 def saturate(size, optimizer):
@@ -110,14 +116,15 @@ def main():
     preload_tensorflow()
     for name, flags in NETWORKS.items():
         size, optimizer, needed = one_real_worker(flags)
-        sustained, cost = saturate(size, optimizer)
-        print(
-            f"{name}: {size:,} weights; sustained {sustained:,.0f} updates/s with the server's "
-            f"core {sustained * cost:.0%} busy ({1000 * cost:.2f} ms each); one worker makes "
-            f"{needed:.1f}/s and {32e-6 * size * needed:,.0f} Mbit/s each way; "
-            f"projected {sustained / needed:.0f} workers for each server core",
-            flush=True,
-        )
+        megabits = 32e-6 * size * needed * (1 if optimizer.local_updates == 1 else len(VECTORS))
+        print(f"{name}: {size:,} weights; a worker pushes {needed:.1f}/s, {megabits:,.0f} Mbit/s")
+        for servers in (1, 4):
+            sustained, cost = saturate(size // servers, optimizer)
+            print(
+                f"  {servers} server(s): {sustained:,.0f} pushes/s at {sustained * cost:.0%} of a "
+                f"core ({1000 * cost:.2f} ms each); projected {sustained / needed:.0f} workers",
+                flush=True,
+            )
     return 0
 
 

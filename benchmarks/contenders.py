@@ -1,6 +1,7 @@
 """One timed training, by asyncrl or by a peer in a virtual environment of its own."""
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-from harness import metrics, train_command
+from harness import metrics, pss_bytes, train_command
 
 PEERS = Path(__file__).resolve().parent / "peers"
 TORCH = "torch==2.13.0"
@@ -21,8 +22,9 @@ PACKAGES = {
         "stable-baselines3==2.9.*",
         "ale-py",
         "opencv-python-headless",
-        "gymnasium[box2d]",
+        "gymnasium[box2d,mujoco]",
     ],
+    "sbx": [TORCH, "sbx-rl==0.28.*", "gymnasium[mujoco]"],
     "rllib": [TORCH, "ray[rllib]==2.61.*"],
     "sample_factory": [
         TORCH,
@@ -37,6 +39,7 @@ PACKAGES = {
 # Ray's servers listen on every interface, so each peer gets a network with nothing but loopback.
 ISOLATED = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && "$@"', "sh"]
 PATIENCE_SECONDS = 120
+SECONDS_BETWEEN_READINGS = 5
 
 
 class Race(NamedTuple):
@@ -46,6 +49,8 @@ class Race(NamedTuple):
     """Seconds of training, steps, and the mean of the last 100 episodes or None."""
     seconds_to_goal: float | None = None
     """None if it had none, or did not reach it."""
+    memory: int = 0
+    """The most bytes that its processes held together, of a reading every few seconds."""
 
     def speed(self, warm_up):
         first, *_, last = [mark for mark in self.marks if mark[0] >= warm_up]
@@ -59,23 +64,38 @@ def install(peer):
     subprocess.run([venv / "bin/pip", "install", "--quiet", *PACKAGES[peer]], check=True)
 
 
+def peak_memory(process, seconds=math.inf):
+    """Wait until the process ends, or for this long."""
+    peak, deadline = 0, time.monotonic() + seconds
+    while process.poll() is None and time.monotonic() < deadline:
+        try:
+            process.wait(SECONDS_BETWEEN_READINGS)
+        except (subprocess.TimeoutExpired, psutil.TimeoutExpired):
+            with suppress(psutil.Error):
+                peak = max(peak, pss_bytes(process))
+    return peak
+
+
 def race_ours(flags, seconds, seed=1, goal=None, out=None):
     """The run directory is kept only if it is named."""
     limits = ["--max-time", seconds, *([] if goal is None else ["--stop-at-return", goal])]
-    with nullcontext(out) if out else tempfile.TemporaryDirectory() as run:
+    with nullcontext(Path(out).absolute()) if out else tempfile.TemporaryDirectory() as run:
         command = train_command(*flags.split(), *limits, "--seed", seed, "--out", run)
         began, log = time.time(), Path(run) / "metrics.jsonl"
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=PEERS.parent) as process:
             while process.poll() is None and not (log.exists() and log.stat().st_size):
                 time.sleep(0.05)
             first_row_after = time.time() - began
+            memory = peak_memory(process)
         if process.returncode:
             raise subprocess.CalledProcessError(process.returncode, command)
         rows = metrics(run)
     marks = [(row["time"], row["step"], row["return_mean"]) for row in rows]
     # The last row includes the winding down, in which the score may have moved off the goal.
     has_won = goal is not None and rows[-1]["time"] < seconds and rows[-1]["episodes"] >= 100
-    return Race(first_row_after - marks[0][0], marks[:-1], rows[-1]["time"] if has_won else None)
+    return Race(
+        first_row_after - marks[0][0], marks[:-1], rows[-1]["time"] if has_won else None, memory
+    )
 
 
 def race_peer(peer, job, seconds, seed=1, goal=None):
@@ -86,8 +106,7 @@ def race_peer(peer, job, seconds, seed=1, goal=None):
         began = time.time()
         process = psutil.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output)
         try:
-            with suppress(psutil.TimeoutExpired):
-                process.wait(seconds + PATIENCE_SECONDS)
+            memory = peak_memory(process, seconds + PATIENCE_SECONDS)
         finally:
             with suppress(psutil.NoSuchProcess):
                 for member in [*process.children(recursive=True), process]:
@@ -99,4 +118,4 @@ def race_peer(peer, job, seconds, seed=1, goal=None):
     first = marks[0][0]
     marks = [(when - first, steps, score) for when, steps, score in marks]
     won = [when for when, _, score in marks if None not in (goal, score) and score >= goal]
-    return Race(first - began, marks, min(won, default=None))
+    return Race(first - began, marks, min(won, default=None), memory)

@@ -14,25 +14,28 @@ from pathlib import Path
 import speed_report
 from ceiling import ceiling
 from contenders import install, race_ours, race_peer
+from harness import processor
 from works import WORKS
+
+from asyncrl import __version__
 
 RESULTS = Path(__file__).with_name("speed.json")
 SEEDS_FOR_A_GOAL = 5
 
 
 def timed(work, race, seed):
-    """Steps a second, or else seconds to the goal or None; and the seconds of start-up."""
+    """Steps a second, or else seconds to the goal or None; and the race itself."""
     if work.goal is not None:
         run = race(work.seconds, seed, work.goal)
-        return run.seconds_to_goal, run.start_up
+        return run.seconds_to_goal, run
     run = race(work.warm_up + work.seconds, seed)
-    return run.speed(work.warm_up), run.start_up
+    return run.speed(work.warm_up), run
 
 
 def fastest_setup(work, rival):
     if len(rival.setups) == 1:
         return rival.setups[0]
-    brief = work._replace(goal=None, seconds=min(work.seconds, 10))
+    brief = work._replace(goal=None, warm_up=min(work.warm_up, 5), seconds=work.seconds / 2)
     speeds = [
         timed(brief, partial(race_peer, rival.peer, rival.job | setup), 1)[0]
         for setup in rival.setups
@@ -51,14 +54,16 @@ def measure(work, repeats):
         entries[rival.name] = {"setup": setup}
     for seed in range(1, 1 + (repeats if work.goal is None else SEEDS_FOR_A_GOAL)):
         for name, race in races.items():
-            figure, start_up = timed(work, race, seed)
+            figure, run = timed(work, race, seed)
             result = "not reached" if figure is None else f"{figure:,.1f}"
-            print(f"  {name}: {result}, after a start-up of {start_up:.1f} s", flush=True)
+            print(f"  {name}: {result}, after a start-up of {run.start_up:.1f} s", flush=True)
             entries[name].setdefault("figures", []).append(figure and round(figure, 2))
-            entries[name].setdefault("start_ups", []).append(round(start_up, 1))
+            entries[name].setdefault("start_ups", []).append(round(run.start_up, 1))
+            entries[name].setdefault("megabytes", []).append(round(run.memory / 1e6))
+    result = {"version": __version__, "processor": processor(), "entries": entries}
     if work.goal is not None:
-        return {"entries": entries}
-    return {"entries": entries, "ceiling": round(ceiling(work.env, work.envs_per_worker))}
+        return result
+    return result | {"ceiling": round(ceiling(work.env, work.envs_per_worker))}
 
 
 def main():

@@ -9,8 +9,10 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 from works import WORKS, Rival, Work
 
+from asyncrl import __version__
+
 DOCS = Path(__file__).parents[1] / "docs"
-SPEEDS = "| workload | asyncrl, steps/s | peer | peer, steps/s | ratio | start-up, s | ceiling, steps/s |"  # noqa: E501
+SPEEDS = "| workload | asyncrl, steps/s | peer | peer, steps/s | ratio | start-up, s | memory, MB | ceiling, steps/s |"  # noqa: E501
 TIMES = "| workload | asyncrl, s | peer | peer, s | ratio | start-up, s |"
 
 
@@ -46,9 +48,19 @@ class Row(NamedTuple):
     def line(self):
         ours, theirs = (self._spread(figures) for figures in self.of_both("figures"))
         start_ups = " and ".join(f"{median(x):.0f}" for x in self.of_both("start_ups"))
-        cells = [self.work.title, ours, self.rival.name, theirs, f"**{self.ratio_text}**"]
-        ceiling = [f"{self.result['ceiling']:,}"] if "ceiling" in self.result else []
-        return f"| {' | '.join([*cells, start_ups, *ceiling])} |"
+        cells = [self.title, ours, self.rival.name, theirs, f"**{self.ratio_text}**"]
+        more = [self._memory(), f"{self.result['ceiling']:,}"] if self.work.goal is None else []
+        return f"| {' | '.join([*cells, start_ups, *more])} |"
+
+    @property
+    def title(self):
+        version = self.result["version"]
+        return self.work.title + ("" if version == __version__ else f" ({version})")
+
+    def _memory(self):
+        if "megabytes" not in self.result["entries"]["asyncrl"]:
+            return ""
+        return " and ".join(f"{median(x):,.0f}" for x in self.of_both("megabytes"))
 
     def _spread(self, figures):
         form = "{:,.0f}" if self.work.goal is None else "{:.1f}"
@@ -67,7 +79,7 @@ def draw(rows, path):
     axes.axvline(1, color="grey", linewidth=0.8)
     ratios = axes.secondary_yaxis("right")
     ratios.set_yticks(places, [row.ratio_text for row in rows])
-    axes.set_yticks(places, [f"{row.work.title}: {row.rival.name}" for row in rows])
+    axes.set_yticks(places, [f"{row.title}: {row.rival.name}" for row in rows])
     axes.set(xscale="log", xlabel="how many times faster asyncrl is", ylim=(len(rows) - 0.5, -0.5))
     axes.set_xticks(ticks := [1, 2, 5, 10, 20, 50], [f"{tick}×" for tick in ticks])
     axes.set_xlim(0.9 * min(1, *(row.ratio for row in rows)), 1.1 * max(row.ratio for row in rows))

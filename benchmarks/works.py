@@ -33,12 +33,27 @@ class Work(NamedTuple):
 
 THREADS = [{"threads": 1}, {"threads": 2}]
 THREADS_OR_PROCESSES = [*THREADS, {"threads": 2, "subprocesses": True}]
+COMPILING = 9
+"""A warm-up in which asyncrl and SBX compile their updates."""
 SMALL = {"policy_kwargs": {"net_arch": [64, 64]}}
 
 
 def sb3(algo, env, envs, settings, target, setups=THREADS, note="", **more):
     job = {"algo": algo, "env": env, "envs": envs, "settings": settings, **more}
     return Rival(f"Stable-Baselines3 {algo}{note}", "sb3", job, setups, target)
+
+
+def sb3_and_sbx(algo, env, envs, settings, targets, setups):
+    first = sb3(algo, env, envs, settings, targets[0], setups)
+    own = [setup for setup in setups if setup["threads"] == 2]  # JAX takes every core by itself.
+    return [first, Rival(f"SBX {algo}", "sbx", first.job, own, targets[1])]
+
+
+def ppo_on(title, env):
+    """With the preset for continuous actions, whose networks are the peers' defaults too."""
+    settings = {"n_steps": 64, "n_epochs": 10, "batch_size": 128}
+    rivals = sb3_and_sbx("PPO", env, 32, settings, (3.5, 3.5), THREADS_OR_PROCESSES)
+    return Work(f"PPO, {title}", env, "--algo ppo", rivals, warm_up=COMPILING, seconds=12)
 
 
 def sample_factory(env, flags, processes, target):
@@ -66,7 +81,7 @@ SB3_DQN = sb3(
     "CartPole-v1",
     32,
     {"train_freq": 16, "gradient_steps": 32, "batch_size": 128, **SMALL},
-    2,
+    3,
 )
 IMPALA = "--algo impala --set algo.rollout_length=16"
 SAMPLE_FACTORY_IMPALA = sample_factory(
@@ -95,7 +110,7 @@ WORKS = {
     "impala-cartpole": Work(
         "IMPALA, CartPole, central learner",
         "CartPole",
-        IMPALA,
+        f"{IMPALA} --topology central",
         [
             rllib(
                 "IMPALA",
@@ -112,7 +127,7 @@ WORKS = {
     "impala-workers-cartpole": Work(
         "IMPALA, CartPole, workers learn",
         "CartPole",
-        f"{IMPALA} --topology workers",
+        IMPALA,
         [SAMPLE_FACTORY_IMPALA],
     ),
     "a3c-breakout": Work(
@@ -137,10 +152,33 @@ WORKS = {
         "--set algo.minibatches=4",
         [sb3("PPO", "CartPole-v1", 32, {"n_steps": 64, "n_epochs": 4, "batch_size": 256}, 2)],
     ),
+    "ppo-inventory": ppo_on("Inventory", "business:Inventory"),
+    "ppo-halfcheetah": ppo_on("HalfCheetah", "HalfCheetah-v5"),
     "dqn-cartpole": Work(
-        "DQN, CartPole, central learner", "CartPole", f"{PLAIN_DQN} --topology central", [SB3_DQN]
+        "DQN, CartPole, central learner", "CartPole", PLAIN_DQN, [SB3_DQN], warm_up=COMPILING
     ),
-    "dqn-workers-cartpole": Work("DQN, CartPole, workers learn", "CartPole", PLAIN_DQN, [SB3_DQN]),
+    "dqn-workers-cartpole": Work(
+        "DQN, CartPole, workers learn",
+        "CartPole",
+        f"{PLAIN_DQN} --topology workers",
+        [SB3_DQN._replace(target=None)],
+    ),
+    "sac-halfcheetah": Work(
+        "SAC, HalfCheetah",
+        "HalfCheetah-v5",
+        "--algo sac --set replay.warmup=200 --set replay.batch_size=256 --set replay.ratio=256",
+        sb3_and_sbx(
+            "SAC",
+            "HalfCheetah-v5",
+            8,
+            {"train_freq": 8, "gradient_steps": 64, "batch_size": 256, "learning_starts": 200},
+            (2, 1.4),
+            THREADS,
+        ),
+        envs_per_worker=4,
+        warm_up=COMPILING,
+        seconds=12,
+    ),
     "sac-pendulum": Work(
         "SAC, Pendulum",
         "Pendulum",

@@ -131,8 +131,8 @@ def _train() -> int:
         if grid or is_sweep(request.resume):
             if request.debug:
                 raise InputError("--debug trains one run, so it cannot be used with a sweep.")
-            if request.join:
-                raise InputError("--join adds to one run, so it cannot be used with a sweep.")
+            if request.join or request.listen:
+                raise InputError("--join and --listen are for one run, and not for a sweep.")
             os.environ.pop(slurm.TASKS, None)  # Each task of an srun has a sweep of its own.
             return run_sweep(request, grid, is_dry)
         if is_dry:

@@ -63,6 +63,11 @@ class Liveness:
     def all_paused(self) -> bool:
         return self._paused >= self._heard_at.keys()
 
+    @property
+    def is_learning(self) -> bool:
+        """Whether a central learner is alive and has not paused."""
+        return str(LEARNER) in self._heard_at.keys() - self._paused
+
     def update(self, reports: Sequence[Report] = (), notices: Sequence[Notice] = ()) -> None:
         """A report makes a task alive, and any message keeps it alive."""
         down, now = self._poll_supervisors(), self._watch.read()

@@ -241,9 +241,9 @@ class Master:
         return False
 
     def _finish(self) -> None:
-        deadline = time.monotonic() + timeouts.WIND_DOWN
+        began = time.monotonic()
         self._exchange(stop=True)
-        while not self._liveness.all_paused and time.monotonic() < deadline:
+        while not self._liveness.all_paused and time.monotonic() - began < self._wind_down:
             self._pace.wait(0.02)
             self._exchange(stop=True)
         self._checkpoints.save_latest(self._servers.snapshot(), self._scores.history(), True)
@@ -251,6 +251,12 @@ class Master:
         self._checkpoints.fill_in_best()
         self._log({})
         self._show(is_over=True)
+
+    @property
+    def _wind_down(self) -> float:
+        """A learner's last batch is worth waiting for, unless a signal has come."""
+        is_worth_it = self._liveness.is_learning and self._signals.received is None
+        return timeouts.LAST_BATCH if is_worth_it else timeouts.WIND_DOWN
 
     @property
     def _evaluated(self) -> float | None:

@@ -19,7 +19,7 @@ _UNSEEN_UPDATES = 8
 _PUSHES_A_SECOND = 800
 """Workers make more local updates if all of them together would otherwise push more often."""
 _MOST_LOCAL_UPDATES = 16
-_LONGEST_DELAY = 0.1
+LONGEST_DELAY = 0.1
 """Against this many seconds of work, a push costs nothing worth saving."""
 
 
@@ -145,7 +145,7 @@ class LocalUpdates(_Counting):
             self._exchange(group)
 
     def end_rollout(self, is_last: bool = False) -> None:
-        if is_last or time.monotonic() - self._heard_at > _LONGEST_DELAY:
+        if is_last or time.monotonic() - self._heard_at > LONGEST_DELAY:
             for group in self._bases:
                 self._exchange(group)
         then, updates = self._measured_from

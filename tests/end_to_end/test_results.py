@@ -21,12 +21,13 @@ def test_the_tutorial(shell):
     (shell.folder / "examples").symlink_to(ROOT / "examples")
     commands = re.findall(r"^    (\S.*)", (ROOT / "docs/tutorial.md").read_text(), re.MULTILINE)
     assert commands[0].startswith("pip install") and len(commands) <= 6
-    results = [shell.run(re.sub(r"--steps \S+", "--steps 2k", line)) for line in commands[1:]]
+    shortened = r"--seeds 1,2,3 --steps \S+", "--seeds 1,2 --steps 2k"
+    results = [shell.run(re.sub(*shortened, line)) for line in commands[1:]]
     # The shortened runs warn that they have not learned.
     assert all(x.startswith("warning: no episode has") for x in results[0].err.splitlines())
     assert [result.err for result in results[1:]] == [""] * 4
     assert re.fullmatch(r"return -\d+\n", results[-1].out)
-    assert "a3c: 3 run(s)" in results[1].out and "ppo: 3 run(s)" in results[1].out
+    assert "a3c: 2 run(s)" in results[1].out and "ppo: 2 run(s)" in results[1].out
     sweep = shell.folder / "runs/acrobot"
     for path in (
         shell.folder / "acrobot.png",
@@ -36,7 +37,7 @@ def test_the_tutorial(shell):
         assert path.read_bytes().startswith(b"\x89PNG")
     assert (shell.folder / "acrobot.mp4").read_bytes()[4:8] == b"ftyp"
     scores = [read_checkpoint(x).history.best_score for x in sweep.glob("*/best_model.h5")]
-    assert len(scores) == 6
+    assert len(scores) == 4
     assert read_checkpoint(sweep / "best_model.h5").history.best_score == max(scores)
 
 

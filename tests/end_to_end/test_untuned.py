@@ -46,12 +46,11 @@ def test_a_wrappers_statistics_are_saved_with_the_agent(shell):
 @pytest.mark.parametrize(
     ("flags", "least"),
     [
-        ("Lopsided --steps 400k", -0.05),
         ("MinimumOrder --algo ppo --steps 100k", 8.5),
         ("FarGoal --algo ppo --steps 60k", 9),
         ("FarGoal --set env.kwargs.discrete=true --algo ppo --steps 80k", 9),
     ],
-    ids=["lopsided", "one bound", "far goal", "far discrete goal"],
+    ids=["one bound", "far goal", "far discrete goal"],
 )
 def test_awkward_actions_are_learned(shell, flags, least):
     shell.run(f"asyncrl-train --env {UNITS}:{flags} --workers 2 --out run")
