@@ -15,8 +15,9 @@ from harness import evaluate, metrics, processor, train
 
 HERE = Path(__file__).resolve().parent
 RESULTS = HERE / "workers.json"
-GOALS = {"CartPole": (475, "2M"), "LunarLander": (200, "4M")}
-"""A score, and the limit that the learning rate's schedule follows."""
+GOALS = {"CartPole": 475, "LunarLander": 200}
+LIMIT = 1_000_000
+"""The presets' own, which the learning rate's schedule follows."""
 
 
 def wrapped(name, **kwargs):
@@ -24,16 +25,15 @@ def wrapped(name, **kwargs):
 
 
 def to_the_goal(env, *flags):
-    goal, steps = GOALS[env]
     with tempfile.TemporaryDirectory() as run:
-        train("--env", env, "--stop-at-return", goal, "--steps", steps, *flags, "--out", run)
+        train("--env", env, "--stop-at-return", GOALS[env], "--steps", LIMIT, *flags, "--out", run)
         rows = metrics(run)
         played = evaluate(
             Path(run) / "saved_model.h5", "--episodes", 10, "--set", "env.wrappers=[]"
         )
     last, ages = rows[-1], [row["staleness"] for row in rows if row.get("staleness") is not None]
     return {
-        "reached": last["step"] < int(steps[:-1]) * 10**6,
+        "reached": last["step"] < LIMIT,
         "steps": last["step"],
         "seconds": round(last["time"], 1),
         "staleness": round(median(ages), 1),

@@ -104,15 +104,15 @@ def resolve(given: Layer, traits: Collection[Trait], agents: int = 1) -> Setting
 def _for_pooling(settings: Settings, given: Layer, agents: int) -> Layer:
     """Where a central learner pools rollouts into batches of a fixed size, as PPO's does.
 
-    The rollouts that are under way make up about one batch, however many workers there are, and
-    the queue holds another. So workers go on while the learner trains, and their data stays recent.
+    The rollouts that are under way make up two batches at most, however many workers there are, and
+    the queue holds one. So workers go on while the learner trains, and their data stays recent.
     """
     batch, rows = getattr(settings.algo, "batch_size", None), settings.envs_per_worker * agents
     if not (batch and settings.central):
         return {}
     length = settings.algo.rollout_length
     if "rollout_length" not in given.get("algo", {}):
-        length = min(length, max(batch // (settings.workers * rows), _SHORTEST_POOLED_ROLLOUT))
+        length = min(length, max(2 * batch // (settings.workers * rows), _SHORTEST_POOLED_ROLLOUT))
     room = given.get("queue_size", min(max(settings.queue_size, batch // (length * rows)), 1024))
     return {"algo": {"rollout_length": length}, "queue_size": room}
 

@@ -61,7 +61,8 @@ class CentralLearner:
             learned, called_at = False, time.monotonic()
             while not budget.pauses_workers(status):
                 learned |= self._learn(take(), store, status, budget)
-                if time.monotonic() - called_at < timeouts.BETWEEN_CALLS:
+                pause = timeouts.BETWEEN_CALLS if learned else timeouts.POLL
+                if time.monotonic() - called_at < pause:
                     continue
                 whole = self._is_whole_state_due()
                 status = self._publish(store, whole) if learned or whole else store.count(0, 0)

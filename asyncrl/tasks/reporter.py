@@ -25,6 +25,8 @@ class Reporter:
             actor,
             learner,
         )
+        self._interval = timeouts.REPORT * min(max(replica.settings.workers / 4, 1), 4)
+        """Many workers report less often each, since a report costs as much as a push."""
         self._episodes: list[Any] = []
         self._began_at = self._wrappers_due = time.monotonic()
         self._timings.take()  # The time before this was no training.
@@ -34,7 +36,7 @@ class Reporter:
         self._episodes += [(step, *episode) for episode in episodes]
 
     def report_if_due(self) -> None:
-        if time.monotonic() - self._sent_at >= timeouts.REPORT:
+        if time.monotonic() - self._sent_at >= self._interval:
             self.report()
             self._timings.lap("report")
 

@@ -145,3 +145,31 @@ def test_ddpg_is_td3_with_three_things_off():
 def test_an_environment_is_required():
     with pytest.raises(InputError, match="--env"):
         resolve.check({})
+
+
+@pytest.mark.parametrize(
+    ("given", "length", "queue"),
+    [
+        ("workers=2", 64, 2),
+        ("workers=32", 64, 32),
+        ("workers=8 envs_per_worker=16", 32, 4),
+        ("workers=64 envs_per_worker=16", 16, 8),
+        ("workers=64 envs_per_worker=16 algo.rollout_length=50 queue_size=1", 50, 1),
+    ],
+)
+def test_ppos_rollouts_and_queue_follow_its_batch(given, length, queue):
+    found = settings(f"algo=ppo {given}")
+    assert (found.algo.rollout_length, found.queue_size) == (length, queue)
+
+
+@pytest.mark.parametrize(
+    ("given", "kind", "topology"),
+    [
+        ("algo=dqn", "vector", "central"),
+        ("algo=dqn replay=none", "vector", "workers"),
+        ("algo=impala", "vector", "workers"),
+        ("algo=impala", "pixels", "central"),
+    ],
+)
+def test_the_default_topology_is_the_faster_one(given, kind, topology):
+    assert settings(given, [kind, "discrete"]).topology == topology

@@ -138,6 +138,21 @@ def test_a_limit_ends_the_run_which_is_saved_with_the_last_rollouts(world, limit
     assert run.saved().steps == run.rows()[-1]["step"] == run.display.progress.steps == steps
 
 
+@pytest.mark.parametrize(("signal", "seconds"), [(None, 10), ("SIGTERM", 3)])
+def test_the_last_save_waits_for_a_learner_unless_a_signal_has_come(world, signal, seconds):
+    run = world("steps=1 algo=ppo")
+    take = run.take_messages
+
+    def with_a_busy_learner(step):
+        vars(run.signals).update(received=signal and 15, name=signal)
+        reports, notices = take(step)
+        return [*reports, Report("learner:0", paused=run.clock.now > 10)], notices
+
+    run.take_messages = with_a_busy_learner
+    run.master.train()
+    assert run.clock.now == pytest.approx(seconds, abs=0.3)
+
+
 def test_a_signal_or_a_callback_ends_the_run(world):
     run = world("")
     run.listener.take_commands = lambda checkpoint: (

@@ -16,12 +16,14 @@ class _Pickler(pickle.Pickler):
     def persistent_id(self, value: Any) -> Any:
         if type(value) in _PLAIN:
             return None
+        if type(value) is np.ndarray and value.dtype.kind in "biuf":  # The most common case.
+            return pickle.dumps((value.dtype.str, value.shape, value.tobytes()), 4)
         if isinstance(value, np.generic) and type(value.item()) in _PLAIN:
             return [value.item()]
         if hasattr(value, "__array__") and not isinstance(value, type):
             array = np.asarray(value)
             if array.dtype.kind in "biuf":
-                return [array.dtype.str, array.shape, array.tobytes()]
+                return self.persistent_id(array)
         kind: Any
         for kind in (tuple, list, int, float, str):
             if isinstance(value, kind):
@@ -31,10 +33,10 @@ class _Pickler(pickle.Pickler):
 
 class _Unpickler(pickle.Unpickler):
     def persistent_load(self, parts: Any) -> Any:
-        if len(parts) == 1:
+        if type(parts) is list:
             return parts[0]
-        dtype, shape, data = parts
-        return np.frombuffer(data, dtype).reshape(shape).copy()
+        dtype, shape, data = pickle.loads(parts)
+        return np.ndarray(shape, dtype, data).copy()
 
 
 def dumps(message: Any) -> bytes:
