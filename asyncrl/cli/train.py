@@ -86,8 +86,8 @@ _FLAGS = {
     "several machines": [
         ("--hosts HOST:N,...", "Start N workers on each host, over SSH."),
         ("--remote-python PATH", "The Python interpreter that has asyncrl on those hosts."),
-        ("--listen HOST:PORT", "Let other machines join this run, at this address of this one."),
-        ("--join HOST:PORT", "Add --workers from this machine to the run that listens there."),
+        ("--listen HOST:PORT", "Accept workers from other machines at this local address."),
+        ("--join HOST:PORT", "Start workers here for the run that listens at this address."),
         ("--ps-tasks N", "The number of parameter servers on this machine. Default: 1."),
         ("--cluster FILE", "Run one task of the cluster that this file or TF_CONFIG describes."),
         (

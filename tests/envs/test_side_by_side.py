@@ -71,3 +71,11 @@ def test_a_copy_that_dies_in_its_reset_is_replaced(held):
     Path("hold").unlink()
     wait_for(lambda: held.step([0, 0]).dropped is not None, "the fault")
     assert held.step([0, 0]).valid[0]
+
+
+def test_closing_waits_for_copies_that_a_signal_has_ended():
+    envs = started(f"{HABITS}:ClosesSlowly", 2, isolate=True)
+    for bridge in (envs.copies._template, *envs.copies._bridges.values()):
+        psutil.Process(bridge._process.pid).terminate()
+    envs.close()
+    assert len(list(Path().glob("*.closed"))) == 2

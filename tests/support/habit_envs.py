@@ -235,3 +235,9 @@ class HeldInReset(Echo):
         while seed is None and self.index == 0 and Path("hold").exists():
             time.sleep(0.001)
         return super().reset(seed=seed)
+
+
+class ClosesSlowly(Echo):
+    def close(self):
+        time.sleep(0.3)
+        Path(f"{uuid.uuid4().hex}.closed").touch()

@@ -50,7 +50,7 @@ def test_one_workers_local_updates_end_where_its_gradients_would(optimizer):
     assert [(x.steps, x.updates) for x in states] == [(1024, 8)] * 2
     for role in VECTORS:
         pushed, local = (x.groups["main"].vectors[role] for x in states)
-        assert local == pytest.approx(pushed, rel=0.01, abs=1e-3 * np.abs(pushed).max())
+        np.testing.assert_allclose(local, pushed, rtol=0.01, atol=1e-3 * np.abs(pushed).max())
 
 
 def test_a_change_counts_by_its_staleness_and_the_moments_decay():

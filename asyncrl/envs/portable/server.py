@@ -78,6 +78,8 @@ def _fork(channel: Connection) -> int:
     child = os.fork()
     if child:
         os.close(descriptor)
+        # It has to outlast its children, to say when they have closed their simulations.
+        signal.signal(signal.SIGTERM, lambda *_: None)
         return child
     channel.close()
     serve(descriptor)
