@@ -116,7 +116,7 @@ class Intake:
         for name, (low, high) in self._watched.items():
             values, part = batch[name], self._parts[name]
             inside = (values >= low) & (values <= high)
-            if inside.all():
+            if np.count_nonzero(inside) == inside.size:  # This is faster than all().
                 continue
             if not (is_finite := np.abs(values) <= _LARGEST).all():
                 row = int(np.argwhere(~is_finite)[0, 0])

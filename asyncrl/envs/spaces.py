@@ -146,7 +146,7 @@ class Spaces:
             return np.zeros((*leading, self.action_size), np.float32)
         return np.zeros((*leading, len(self.branches)) if self.branched else leading, np.int64)
 
-    def to_env_actions(self, actions: np.ndarray) -> Any:
+    def to_env_actions(self, actions: np.ndarray, as_array: bool = False) -> Any:
         """Map a batch of the policy's actions to what the environment takes.
 
         A policy counts choices from 0, and sees a bounded dimension as [-1, 1].
@@ -154,7 +154,8 @@ class Spaces:
         space = self.action
         if isinstance(space, spaces.Discrete):
             chosen = actions + int(space.start)
-            return chosen.tolist() if space.dtype == np.int64 else chosen.astype(space.dtype)
+            is_plain = space.dtype == np.int64 and not as_array
+            return chosen.tolist() if is_plain else chosen.astype(space.dtype, copy=False)
         shape = (-1, *(space.shape or ()))
         if not isinstance(space, spaces.Box):
             return (actions + choices_of(space)[0]).reshape(shape).astype(space.dtype)

@@ -21,29 +21,27 @@ class VectorBatch(SimulatedBatch):
     def _running(self) -> np.ndarray:
         return np.ones(self.size, bool)
 
-    def _rows_of(self, copy: int) -> slice:
-        return slice(copy * self._within, (copy + 1) * self._within)
+    @cached_property
+    def _rows(self) -> list[slice]:
+        """Those of each vector environment."""
+        return [slice(first, first + self._within) for first in range(0, self.size, self._within)]
 
     def _begin(self, copy: int, first: Any) -> None:
-        self._running[rows := self._rows_of(copy)] = True
+        self._running[rows := self._rows[copy]] = True
         observations, masks = first
         self._intakes[SOLE].show_all(rows, observations, masks, ~self._running[rows])
 
     def _step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
         intake, spaces, infos = self._intakes[SOLE], self.policies[SOLE], Infos()
         rewards, valid = np.zeros(self.size), self._running.copy()
-        terminated, truncated = np.zeros((2, self.size), bool)
+        terminated, truncated = np.zeros(self.size, bool), np.zeros(self.size, bool)
         seen, finals = intake.observations, intake.finals
         steps = {SOLE: Step(seen, rewards, terminated, truncated, finals, valid, None, infos)}
-        chosen = np.asarray(spaces.to_env_actions(actions[SOLE]))
-        each = [(copy, chosen[self._rows_of(copy)]) for copy in range(len(self._simulations))]
-        self.copies.start("step", each)
-        for copy, action in each:
+        chosen = spaces.to_env_actions(actions[SOLE], as_array=True)
+        self.copies.start("step", enumerate(map(chosen.__getitem__, self._rows)))
+        for copy, rows in enumerate(self._rows):
             try:
-                result, rows = (
-                    VectorStep(*self._simulations[copy].step(action)),
-                    self._rows_of(copy),
-                )
+                result = VectorStep._make(self._simulations[copy].step(chosen[rows]))
                 rewards[rows], self._running[rows] = result.rewards, ~result.resetting
                 terminated[rows], truncated[rows] = result.terminated, result.truncated
                 for row, final in result.finals.items():

@@ -16,7 +16,7 @@ from asyncrl.networks.local import LocalNetworks
 
 _UNSEEN_UPDATES = 8
 """By default, about this many updates of all workers together have not been pushed yet."""
-_PUSHES_A_SECOND = 800
+_PUSHES_A_SECOND = 500
 """Workers make more local updates if all of them together would otherwise push more often."""
 _MOST_LOCAL_UPDATES = 16
 LONGEST_DELAY = 0.1

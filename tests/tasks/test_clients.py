@@ -64,7 +64,7 @@ def test_a_change_counts_by_its_staleness_and_the_moments_decay():
     assert (reply.version, reply.status.steps, reply.status.episodes) == ((18, 18), 7, 1)
 
 
-@pytest.mark.parametrize(("others", "limit"), [(0, 1), (7_000, 5), (10**6, 16)])
+@pytest.mark.parametrize(("others", "limit"), [(0, 1), (4_500, 5), (10**6, 16)])
 def test_workers_push_less_often_when_the_server_is_busy(others, limit, clock):
     rig = Rig("env=CartPole workers=8")
     optimizer = type("Unused", (), {"load": lambda *_: None})()

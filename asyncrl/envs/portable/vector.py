@@ -70,9 +70,9 @@ class Vector(Simulation):
         result, shape = self._env.step(action), self._none.shape
         try:
             seen, rewards, terminated, truncated, info = result
-            rewards = np.array(rewards, np.float64).reshape(shape)
-            terminated = np.array(terminated, bool).reshape(shape)
-            truncated = np.array(truncated, bool).reshape(shape) > terminated
+            rewards = np.asarray(rewards, np.float64).reshape(shape)
+            terminated = np.asarray(terminated, bool).reshape(shape)
+            truncated = np.asarray(truncated, bool).reshape(shape) > terminated
             masks = self._masks_in(info)
         except (TypeError, ValueError, AttributeError):
             raise broken(
@@ -80,7 +80,7 @@ class Vector(Simulation):
                 f"step() should return the observations, {shape[0]} rewards, {shape[0]} flags for "
                 "terminated and for truncated, and a dictionary",
             ) from None
-        if self._resetting is not self._none and rewards[self._resetting].any():
+        if self._resetting is not self._none and np.count_nonzero(rewards[self._resetting]):
             raise broken(
                 self._recipe.name,
                 "it gave a reward in the step after an episode's end, which should only reset. If "
@@ -123,6 +123,7 @@ class Vector(Simulation):
             self._resetting = ended
         if self._mode != _DISABLED:
             return step._replace(resetting=self._resetting)
+        step = step._replace(rewards=step.rewards.copy(), terminated=step.terminated.copy())
         options = self._recipe.reset_arguments(None).get("options", {})
         seen, masks = self._reset(options={**options, "reset_mask": ended})
         if masks is not None and step.masks is not None:  # A reset says nothing of the other rows.
