@@ -16,6 +16,7 @@ from asyncrl.errors import user_traceback
 
 _FEWEST_STEPS, _MOST_STEPS = 4, 50
 _SECONDS = 0.1
+_MOST_ATTEMPTS, _RACE_SECONDS = 6, 1.0
 DISTURBED = "what one copy does changes the episodes of another"
 RACING = "two copies that step at the same time change each other's episodes"
 
@@ -46,12 +47,22 @@ def try_in_one_worker(settings: EnvSettings, workers: int, faults: Any = FAULTS)
         )
         if is_disturbed or not settings.isolate:
             return DISTURBED if is_disturbed else ""
-        # Processes keep memory apart, but not a file that every copy writes and then reads.
-        pair.copies.are_side_by_side = True
-        is_different = all(_record(pair, 2, len(first)) != other for _ in range(2))
-        pair.copies.are_side_by_side = False
-        is_racing = is_different and all(_record(pair, 2, len(first)) == other for _ in range(2))
-        return RACING if is_racing else ""
+        return RACING if _is_racing(pair, other) else ""
+
+
+def _is_racing(pair: SimulatedBatch, in_turn: list[Any]) -> bool:
+    """Processes keep memory apart, but not a file that every copy writes and then reads."""
+
+    def is_same() -> bool:
+        return _record(pair, 2, len(in_turn)) == in_turn
+
+    pair.copies.are_side_by_side, deadline = True, time.monotonic() + _RACE_SECONDS
+    # A race need not show each time, so a quick environment gets more attempts.
+    attempts = (n for n in range(_MOST_ATTEMPTS) if n < 2 or time.monotonic() < deadline)
+    if all(is_same() for _ in attempts):
+        return False
+    pair.copies.are_side_by_side = False
+    return all(is_same() for _ in range(3))
 
 
 def try_in_two_workers(settings: EnvSettings, workers: int) -> str:

@@ -206,22 +206,28 @@ class SoloBatch(SimulatedBatch):
 
     def _collect_resets(self, steps: dict[str, Step], step_seconds: float) -> None:
         """Wait for them only as long as that costs less than the steps that they would miss."""
-        now, resetting = time.monotonic(), self._resetting
-        deadline = now + max(_A_MOMENT, step_seconds * len(resetting) / self.size)
+        share = len(self._resetting) / self.size
+        deadline = time.monotonic() + max(_A_MOMENT, step_seconds * share)
         # A reset that never ends has to hold up the batch, where the watchdog sees it.
         overdue = max(_OVERDUE, 3 * max([self._slowest_reset, *self.copies.reset_seconds]))
-        for row, since in list(resetting.items()):
-            simulation = self._simulations[row]
-            may_stay = self.copies.monitor.leaves_behind and len(resetting) < self.size
-            seconds = max(0.0, deadline - time.monotonic()) if steps[SOLE].valid[row] else 0.0
-            if may_stay and now - since < overdue and not simulation.is_ready(seconds):
-                continue
-            try:
-                self._begin(row, simulation.reset(None))
-            except FAULTS as error:
-                self._recover(row, error, steps)
-            self._slowest_reset = max(self._slowest_reset, time.monotonic() - since)
-            self._progress(0)
+        while True:
+            for row, since in list(self._resetting.items()):
+                now = time.monotonic()
+                may_stay = self.copies.monitor.leaves_behind and now - since < overdue
+                seconds = max(0.0, deadline - now) if steps[SOLE].valid[row] else 0.0
+                if not may_stay or self._simulations[row].is_ready(seconds):
+                    self._finish_reset(row, since, steps)
+            if len(self._resetting) < self.size:
+                return
+            time.sleep(_A_MOMENT)
+
+    def _finish_reset(self, row: int, since: float, steps: dict[str, Step]) -> None:
+        try:
+            self._begin(row, self._simulations[row].reset(None))
+        except FAULTS as error:
+            self._recover(row, error, steps)
+        self._slowest_reset = max(self._slowest_reset, time.monotonic() - since)
+        self._progress(0)
 
 
 def unpack_reset(result: Any) -> tuple[Any, Any]:

@@ -1,5 +1,6 @@
 """Copies that step at the same time, each in its own process."""
 
+import threading
 from contextlib import closing
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from asyncrl.config.settings import EnvSettings
 from asyncrl.envs.batch import Monitor
 from asyncrl.envs.factory import make_batch
 from tests.support.acting import Sole, started
-from tests.support.commands import ROOT, wait_for
+from tests.support.commands import DEADLINE, ROOT, wait_for
 from tests.support.habit_envs import HABITS
 
 
@@ -25,8 +26,9 @@ def _in_a_scratch_folder(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def held():
+def held(monkeypatch):
     """Two copies, of which the first has just begun a reset that does not end."""
+    monkeypatch.setattr("asyncrl.envs.simulated._OVERDUE", DEADLINE)
     settings = EnvSettings(name=f"{HABITS}:HeldInReset", isolate=True)
     with closing(make_batch(settings, 2, monitor=Working())) as envs:
         envs.reset([0, 1])
@@ -57,8 +59,8 @@ def test_they_give_the_steps_that_copies_in_turn_give():
 
 
 def test_a_slow_reset_holds_up_no_other_copy(held):
-    steps = [held.step([0, 0]) for _ in range(3)]
-    assert [x.valid.tolist() for x in steps] == [[False, True]] * 3
+    steps = [held.step([0, 0]) for _ in range(12)]  # The other copy resets twice meanwhile.
+    assert [x.valid.tolist() for x in steps] == [[False, True]] * 12
     assert not any(x.rewards[0] or x.truncated[0] for x in steps)
     assert held.envs.wrapper_state() == {}
     Path("hold").unlink()
@@ -68,7 +70,6 @@ def test_a_slow_reset_holds_up_no_other_copy(held):
 
 def test_a_copy_that_dies_in_its_reset_is_replaced(held):
     psutil.Process(held.envs.copies._bridges[0]._process.pid).kill()
-    Path("hold").unlink()
     wait_for(lambda: held.step([0, 0]).dropped is not None, "the fault")
     assert held.step([0, 0]).valid[0]
 
@@ -79,3 +80,10 @@ def test_closing_waits_for_copies_that_a_signal_has_ended():
         psutil.Process(bridge._process.pid).terminate()
     envs.close()
     assert len(list(Path().glob("*.closed"))) == 2
+
+
+def test_an_overdue_reset_holds_up_the_batch_for_the_watchdog_to_see(held):
+    held.envs._resetting[0] -= 10 * DEADLINE
+    threading.Timer(0.2, Path("hold").absolute().unlink).start()
+    held.step([0, 0])
+    assert not Path("hold").exists() and held.step([0, 0]).valid[0]

@@ -44,7 +44,11 @@ def plan(monkeypatch, tmp_path):
         ("Waits", (2, 16, True), "side by side in their own processes, because a step waits for"),
         ("Waits env.isolate=false", (2, 16, False), ""),
         ("Waits repeatable=true", (1, 16, None), ""),
-        ("WaitsForAFile", (1, 16, None), "--workers 1, because two copies that step at the same"),
+        (
+            "WaitsForAFile env.kwargs.seconds=0.02",
+            (1, 16, None),
+            "--workers 1, because two copies that step at the same",
+        ),
         ("SharesAFile", (1, 1, None), "--envs-per-worker 1 --workers 1, because what one"),
         ("Listens", (1, 1, None), "fails to start (OSError: [Errno 98] Address already in use)"),
         ("Listens env.kwargs.per_worker=true", (2, 1, None), "with --envs-per-worker 1, because"),
