@@ -66,10 +66,8 @@ def test_srun_forms_a_cluster_that_saves_on_a_signal_and_resumes_when_requeued(s
     wait_for(lambda: "Stopped by SIGUSR1" in log(), "the save")
     assert (saved := shell.steps_saved(folder)) == shell.steps_logged(folder) > 0
     slurm(f"scontrol requeue {job}").finish()
-    wait_for(lambda: slurm("squeue -h -o %t").finish().out == "PD\n", "the job to be pending")
-    slurm(f"scontrol update job={job} StartTime=now").finish()
     assert trains_past(saved) == folder
-    assert f"Resuming at step {saved:,}." in log()
+    assert f"Resuming at step {saved:,}." in log() and "dropped" not in log()
     slurm(f"scancel {job}").finish()
     wait_for(lambda: "Stopped by SIGTERM" in log(), "the second save")
     assert shell.steps_saved(folder) > saved

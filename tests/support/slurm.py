@@ -18,7 +18,7 @@ TaskPlugin=task/none
 MpiDefault=none
 SelectType=select/cons_tres
 SlurmdParameters=config_overrides
-SchedulerParameters=batch_sched_delay=0,sched_interval=1,requeue_delay=1
+SchedulerParameters=batch_sched_delay=0,sched_interval=1
 AuthInfo=cred_expire=5
 ReturnToService=2
 MailProg=/bin/true

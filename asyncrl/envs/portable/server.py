@@ -24,8 +24,9 @@ from asyncrl.errors import InputError, RunError, user_traceback
 def serve(descriptor: int) -> None:
     """Answer until the other end is closed, and then close what was built."""
     os.set_inheritable(descriptor, False)
-    # A terminal's Ctrl-C is for the other end. A simulator would inherit SIG_IGN.
-    signal.signal(signal.SIGINT, lambda *_: None)
+    # Ctrl-C and Slurm's warning are for the other end. A simulator would inherit SIG_IGN.
+    for number in (signal.SIGINT, signal.SIGUSR1):
+        signal.signal(number, lambda *_: None)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     channel = Connection(descriptor)
