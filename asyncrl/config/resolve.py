@@ -65,7 +65,8 @@ def resolve(given: Layer, traits: Collection[Trait], agents: int = 1) -> Setting
     traits = [*traits, "no replay"] if replay == "none" else traits
     traits = [*traits, "noisy"] if explicit.network.noisy != "none" else traits
     traits = [*traits, "memory"] if explicit.network.lstm else traits
-    defaults = merge(COMMON, *(layer for trait, layer in preset.layers.items() if trait in traits))
+    layers = (layer for trait, layer in preset.layers.items() if trait in traits)
+    defaults = merge(COMMON, {"topology": preset.topologies[0]}, *layers)
     workers = workers_of(explicit)
     fewest = _FEWEST_ROWS_OF_IMAGES if "pixels" in traits else 1
     rows = min(max(defaults.pop("envs") // workers, fewest), _MOST_DEFAULT_ROWS)
@@ -73,10 +74,9 @@ def resolve(given: Layer, traits: Collection[Trait], agents: int = 1) -> Setting
         "workers": workers,
         "envs_per_worker": math.ceil(rows / agents),
         "replay": {"name": replay},
-        "topology": "workers"
-        if explicit.repeatable
-        else defaults.get("topology", preset.topologies[0]),
     }
+    if explicit.repeatable:
+        derived["topology"] = "workers"
     # Beside a convolution a push costs little, and local updates depend on the clock.
     if "pixels" in traits or explicit.repeatable or is_path(explicit.optimizer.name):
         derived["optimizer"] = {"local_updates": 1}

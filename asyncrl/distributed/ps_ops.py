@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -88,30 +88,19 @@ class ServerState:
         """A gradient, then steps, episodes, the learning rate and the version that it is for."""
         gradient, words = tf.split(request, [-1, _PUSH_NUMBERS * WORDS], num=2)
         numbers = _numbers(words)
-        done = [self.shards[group].update(self._optimizer, gradient, numbers[2], numbers[3])]
-        if self.is_first:
-            done.append(add(self.counts, numbers[:2]))
-        with tf.control_dependencies(done):
-            return self._reply(group, "weights")
+        done = self.shards[group].update(self._optimizer, gradient, numbers[2], numbers[3])
+        return self._count_and_reply([done], numbers[:2], group, "weights")
 
     def merge(self, request: Tensor, group: str) -> Tensor:
         """The change of each vector, then steps, episodes, its updates and the version before."""
         change, words = tf.split(request, [-1, _PUSH_NUMBERS * WORDS], num=2)
         numbers, shard = _numbers(words), self.shards[group]
-        done = [
-            shard.merge(self._optimizer, tf.split(change, len(VECTORS)), numbers[2], numbers[3])
-        ]
-        if self.is_first:
-            done.append(add(self.counts, numbers[:2]))
-        with tf.control_dependencies(done):
-            return self._reply(group, *shard.vectors)
+        done = shard.merge(self._optimizer, tf.split(change, len(VECTORS)), numbers[2], numbers[3])
+        return self._count_and_reply([done], numbers[:2], group, *shard.vectors)
 
     def pull(self, request: Tensor, group: str, *roles: str) -> Tensor:
         """Steps and episodes to count first."""
-        with tf.control_dependencies(
-            [add(self.counts, _numbers(request))] if self.is_first else []
-        ):
-            return self._reply(group, *roles)
+        return self._count_and_reply([], _numbers(request), group, *roles)
 
     def count(self, request: Tensor) -> Tensor:
         with tf.control_dependencies([add(self.counts, _numbers(request))]):
@@ -147,6 +136,12 @@ class ServerState:
                 done.append(assign(self.target_step, target_step))
         with tf.control_dependencies(done):
             return _words(self.status()) if self.is_first else tf.identity(words)
+
+    def _count_and_reply(self, done: list[Any], counts: Tensor, group: str, *roles: str) -> Tensor:
+        """Reply after the operations in `done`. Only the first server has the counters."""
+        counted = [add(self.counts, counts)] if self.is_first else []
+        with tf.control_dependencies(done + counted):
+            return self._reply(group, *roles)
 
     def _reply(self, group: str, *roles: str) -> Tensor:
         """Vectors, then their version, and from the first server the status."""

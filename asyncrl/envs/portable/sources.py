@@ -33,8 +33,7 @@ class Factory(NamedTuple):
         return {_SIZE, _LIMIT} <= imports.signature_of(self.function).parameters.keys()
 
     def make(self, recipe: Recipe) -> Any:
-        is_batched = _SIZE in imports.signature_of(self.function).parameters
-        limit = recipe.step_limit if is_batched else None
+        limit = recipe.step_limit if self.takes_limit(recipe) else None
         env = self.function(**_arguments(self.function, self.name, recipe.kwargs, recipe, limit))
         bare = getattr(env, "unwrapped", None)
         if recipe.render and bare is not None and getattr(bare, "render_mode", "") is None:

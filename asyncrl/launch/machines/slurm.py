@@ -47,7 +47,8 @@ def requeued_run(request: Request) -> Path | None:
     if request.out is not None:
         return request.out if directory.has_begun(request.out) else None
     runs = sorted((request.runs_dir or directory.base()).glob(f"*/{directory.PROVENANCE}"))
-    return next((x.parent for x in runs if started_by(x.parent, identity(request))), None)
+    job = identity(request)
+    return next((x.parent for x in runs if started_by(x.parent, job)), None)
 
 
 def identity(request: Request) -> str | None:

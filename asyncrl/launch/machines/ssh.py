@@ -67,7 +67,8 @@ class SshLaunch(Launch):
         )
         children, errors = {}, []
         listening = super().check(plan, signals)
-        self._modules = local_modules(plan.settings) if self._remote else self._modules
+        if self._remote and self.gateway is None:  # With a gateway, they have just been read.
+            self._modules = local_modules(plan.settings)
         with private_folder() as folder, ExitStack() as stack:
             for host, numbers in self._remote.items():
                 order = HostOrder("", {}, numbers, self._modules, assignment)
