@@ -15,9 +15,9 @@ from asyncrl.config.layers import merge, parse_assignment
 from asyncrl.config.settings import EnvSettings
 from asyncrl.distributed import tls
 from asyncrl.envs.factory import ALONE, Context, make_batch
+from asyncrl.envs.inspection.problem import inspect_env
+from asyncrl.envs.inspection.random_play import play_randomly
 from asyncrl.envs.names import resolve_name
-from asyncrl.envs.problem import inspect_env
-from asyncrl.envs.random_play import play_randomly
 from asyncrl.errors import InputError
 from asyncrl.launch.request import Request, make_request
 from asyncrl.master.diagnosis import Diagnosis
@@ -125,7 +125,7 @@ def test_an_install_command_is_for_this_interpreter(monkeypatch):
 @pytest.mark.parametrize("name", ["Acrobot-v1", "LunarLanderContinuous-v2", "CarRacing-v2"])
 def test_gyms_environments_play_and_draw_under_numpy_2(name, monkeypatch):
     pytest.importorskip("Box2D")
-    monkeypatch.setattr("asyncrl.envs.random_play._SECONDS", 0.05)
+    monkeypatch.setattr("asyncrl.envs.inspection.random_play._SECONDS", 0.05)
     env = EnvSettings(name=f"gym:{name}")
     play_randomly(env, ALONE)
     with closing(make_batch(env, 1, True, Context(run_mode="eval"))) as batch:

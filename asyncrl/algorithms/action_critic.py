@@ -60,7 +60,7 @@ class ActionCritic(Algorithm):
         return super().first_learning_rate(group) if own is None else own
 
     def build_critics(self) -> Model:
-        spec, action = self.network_spec(), keras.Input([self.spaces.action_size])
+        spec, action = self.network_spec(), keras.Input([self.spaces.actions.size])
         values = [
             spec.dense(spec.torso(name, is_critic=True, action=action), 1, f"{name}_q", 1.0, False)
             for name in (f"critic{number}" for number in range(self.algo.critics))

@@ -38,12 +38,13 @@ class ActorCritic(Algorithm):
         return self.apply(online[MAIN], observations, state=state)["value"]
 
     def behaviour(self, progress: float, worker: int) -> Behaviour:
-        return Behaviour("gaussian" if self.spaces.continuous else "softmax")
+        return Behaviour("gaussian" if self.spaces.actions.amounts else "softmax")
 
     def evaluation_behaviours(self) -> list[Behaviour]:
-        if self.spaces.continuous:
+        if self.spaces.actions.continuous:
             return [Behaviour("greedy"), Behaviour("gaussian")]
-        return [Behaviour("softmax"), Behaviour("greedy")]
+        as_in_training = [Behaviour("gaussian")] * self.spaces.actions.mixed
+        return [Behaviour("softmax"), Behaviour("greedy"), *as_in_training]
 
     def outcomes(self, online: Models, batch: Trajectory, outputs: Named) -> returns.Outcomes:
         """`outputs` are those of `unroll`."""

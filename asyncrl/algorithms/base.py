@@ -14,7 +14,7 @@ from asyncrl.errors import InputError, RunError
 from asyncrl.networks.local import Models, memory_inputs, memory_widths
 from asyncrl.rl import returns
 from asyncrl.rl.exploration import Behaviour, anneal
-from asyncrl.rl.noise import Held, Noise, Pink
+from asyncrl.rl.noise import Held, Noise, Paired, Pink
 from asyncrl.rl.trajectory import Named, Trajectory
 from asyncrl.rl.weighting import explained_variance, weighted_mean
 
@@ -111,10 +111,11 @@ class Algorithm(ABC):
         """Noise that lasts from step to step, for the actions of `size` environments."""
         if not self.algo.correlated_noise:
             return None
-        spaces = self.spaces
-        if spaces.continuous:
-            return Pink((size, spaces.action_size), rng)
-        return Held((size, 1 + len(spaces.branches) * int(spaces.branches.max())), rng)
+        actions = self.spaces.actions
+        if actions.continuous:
+            return Pink((size, actions.amounts), rng)
+        held = Held((size, 1 + len(actions.branches) * int(actions.branches.max())), rng)
+        return Paired(held, Pink((size, actions.amounts), rng)) if actions.mixed else held
 
     @abstractmethod
     def behaviour(self, progress: float, worker: int) -> Behaviour:

@@ -68,7 +68,7 @@ class DQN(Algorithm):
 
     def policy(self, online: Models, observations: Named, state: Named) -> Named:
         outputs = self.apply(online[MAIN], observations, state=state)
-        return {categorical_kind(self.spaces.branched).keys[0]: outputs.pop("q"), **outputs}
+        return {categorical_kind(self.spaces.actions.branched).keys[0]: outputs.pop("q"), **outputs}
 
     def value(self, online: Models, observations: Named, state: Named) -> Tensor:
         q = self.apply(online[MAIN], observations, state=state)["q"]
@@ -97,7 +97,7 @@ class DQN(Algorithm):
     def value_of(self, q: Tensor, actions: Tensor) -> Tensor:
         """Several choices are worth the mean of their values, so each is maximized separately."""
         values = pick(q, actions)
-        return tf.reduce_mean(values, axis=-1) if self.spaces.branched else values
+        return tf.reduce_mean(values, axis=-1) if self.spaces.actions.branched else values
 
     def _transition_targets(self, online: Models, targets: Models, batch: Transitions) -> Any:
         """The Q-values of the actions that were taken, their targets and their weights."""

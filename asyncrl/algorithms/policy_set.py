@@ -77,7 +77,7 @@ def choose_behaviours(
         behaviours = {x.policy: x for x in algorithm.evaluation_behaviours()}
         if kind is not None and kind not in behaviours:
             raise InputError(f"this agent's policy can be {' or '.join(behaviours)}, not {kind!r}.")
-        if epsilon and not algorithm.spaces.bounded_actions.all():
+        if epsilon and not algorithm.spaces.actions.bounded.all():
             raise InputError(
                 "epsilon must be 0, because unbounded actions cannot be drawn uniformly."
             )

@@ -69,7 +69,7 @@ class SAC(ActionCritic):
         values, entropy, log_temperature = self._soft_values(online, online, batch)
         loss = policy_loss = -tf.reduce_mean(values)  # Eq. 9.
         if self.algo.learn_temperature:  # Eq. 18, in log α.
-            target = self.algo.target_entropy * self.spaces.action_size
+            target = self.algo.target_entropy * self.spaces.actions.size
             loss += log_temperature * tf.stop_gradient(entropy - target)
         temperature = tf.exp(log_temperature)
         return Loss(

@@ -80,7 +80,7 @@ class TD3(ActionCritic):
         return Behaviour("gaussian", noise=noise)
 
     def noise(self, size: int, rng: np.random.Generator) -> Noise | None:
-        algo, shape = self.algo, (size, self.spaces.action_size)
+        algo, shape = self.algo, (size, self.spaces.actions.size)
         if is_path(algo.noise):
             return CustomNoise(algo.noise, algo.noise_kwargs, shape, rng)
         if algo.noise == "ornstein-uhlenbeck":

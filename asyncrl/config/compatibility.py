@@ -134,6 +134,7 @@ def _check_custom_parts(settings: Settings) -> None:
 def check_actions(settings: Settings, traits: Collection[Trait]) -> None:
     name, env = settings.algo.name, settings.env.name
     reasons: dict[Trait, str] = {
+        "mixed": f"takes one kind of action, but those of {env} are both discrete and continuous",
         "discrete": f"needs continuous actions, but the actions of {env} are discrete",
         "branched": f"needs one choice per action, but an action of {env} has several",
         "continuous": f"needs discrete actions, but the actions of {env} are continuous",

@@ -34,6 +34,7 @@ Trait = Literal[
     "discrete",
     "branched",
     "continuous",
+    "mixed",
     "unbounded",
     "memory",
     "no replay",
@@ -66,7 +67,7 @@ def presets() -> dict[str, Preset]:
     return {name: resolve_name(f"asyncrl.algorithms.{x}") for name, x in ALGORITHMS.items()}
 
 
-ANY_ACTIONS: tuple[Trait, ...] = ("discrete", "branched", "continuous", "unbounded")
+ANY_ACTIONS: tuple[Trait, ...] = ("discrete", "branched", "continuous", "mixed", "unbounded")
 COMMON: Layer = {
     "env": {"normalize_observations": True, "normalize_rewards": True},
     "algo": {"correlated_noise": True},

@@ -110,7 +110,7 @@ def check_size(name: str, copies: int | None, size: int) -> None:
 def _spaces(copies: Copies, about: About, settings: EnvSettings) -> dict[str, Spaces]:
     """Each agent's spaces, with the action mask that the settings ask for or that is found."""
     each = {agent: decode_spaces(*x).read_as(settings) for agent, x in about.spaces.items()}
-    discrete = [agent for agent, spaces in each.items() if not spaces.continuous]
+    discrete = [agent for agent, spaces in each.items() if not spaces.actions.continuous]
     showing = [a for a in discrete if MASK in getattr(each[a].observation, "keys", tuple)()]
     wanted, masks = settings.action_mask, dict[str, MaskSource]()
     if wanted == "info":

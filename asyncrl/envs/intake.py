@@ -2,12 +2,15 @@
 
 import logging
 import math
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from asyncrl.envs.actions import flat_mask, needs_keys
 from asyncrl.envs.portable.simulation import MASK
+from asyncrl.envs.portable.vector import row_of
 from asyncrl.envs.spaces import Observations, Spaces
 
 _LARGEST = float(np.finfo(np.float32).max)
@@ -47,9 +50,8 @@ class Intake:
         self._write(self.observations, rows, observations)
         if self._spaces.mask != "none":
             masks = observations.get(MASK) if self._spaces.mask == "observation" else masks
-            parts = list(zip(*masks, strict=True)) if isinstance(masks, tuple) else masks
             for row in (~idle).nonzero()[0].tolist():
-                mask = None if parts is None or row >= len(parts) else parts[row]
+                mask = row_of(masks, row)
                 self._show_mask(rows.start + row, {MASK: mask}, mask)
         if np.count_nonzero(idle):
             for name, blank in self._blank_row.items():
@@ -130,28 +132,23 @@ class Intake:
             self._watched[name] = (np.array(-largest), np.array(largest))
 
     def _flags(self, observation: Any, mask: Any) -> np.ndarray:
-        """The mask as one flag for each option. A list of arrays has one array for each choice."""
-        size, source = self._spaces.action_size, self._spaces.mask
+        """The mask as one flag for each option."""
+        actions, source = self._spaces.actions, self._spaces.mask
         mask = observation.get(MASK) if source == "observation" else mask
         if mask is None:
             raise Misfit(f"its {source} has no {MASK} this time")
-        try:
-            flags = _flatten(mask)
-        except (TypeError, ValueError):
-            flags = np.zeros(0)
-        if len(flags) != size or not ((flags == 0) | (flags == 1)).all():
-            raise Misfit(f"its {MASK} should hold {size} flags of 0 or 1, not {mask!r}")
-        return flags != 0
+        with suppress(TypeError, ValueError):
+            flags = flat_mask(actions.space, mask)
+            if ((flags == 0) | (flags == 1)).all():
+                return flags != 0
+        keys = " under the keys of the action's parts" * needs_keys(actions.space)
+        raise Misfit(
+            f"its {MASK} should hold {actions.options} flags of 0 or 1{keys}, not {mask!r}"
+        )
 
     def _has_options(self, flags: np.ndarray) -> bool:
-        branches = self._spaces.branches
+        branches = self._spaces.actions.branches
         return bool(np.logical_or.reduceat(flags, np.cumsum(branches) - branches).all())
-
-
-def _flatten(mask: Any) -> np.ndarray:
-    if isinstance(mask, tuple | list) and mask and not np.isscalar(mask[0]):
-        return np.concatenate([_flatten(item) for item in mask])
-    return np.asarray(mask, np.float32).ravel()
 
 
 def as_number(reward: Any) -> float:

@@ -1,6 +1,7 @@
-"""The leaves of an observation space, each of which is one array inside asyncrl."""
+"""The leaves of a space. Each leaf of an observation is one array inside asyncrl."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -10,6 +11,7 @@ from gymnasium import spaces
 
 from asyncrl.config.settings import Images
 
+Path = tuple[str | int, ...]
 Kind = Literal["choices", "numbers", "grid", "picture"]
 
 _SMALLEST_GRID = 8
@@ -23,7 +25,7 @@ _SLACK = 1e-5
 
 @dataclass(frozen=True)
 class Part:
-    path: tuple[str | int, ...]
+    path: Path
     space: spaces.Space
     depth: int = 1
     """How many observations are stacked, oldest first. At a depth of 1 there is no extra axis."""
@@ -121,18 +123,31 @@ class Part:
         low, high = self.limits
         return self.dtype is np.uint8 and not low.any() and bool((high == 255).all())
 
+    def name(self, root: str) -> str:
+        """As the user would write it, such as `observation['arm'][0]`."""
+        return root + "".join(f"[{key!r}]" for key in self.path)
+
     def pick(self, observation: Any) -> Any:
         for key in self.path:
             observation = observation[key]
         return observation
 
 
-def leaves(space: spaces.Space, path: tuple[str | int, ...] = ()) -> list[Part]:
+def leaves(space: spaces.Space, path: Path = ()) -> list[Part]:
     if isinstance(space, spaces.Dict):
         return [part for key in sorted(space.spaces) for part in leaves(space[key], (*path, key))]
     if isinstance(space, spaces.Tuple):
         return [part for i, item in enumerate(space.spaces) for part in leaves(item, (*path, i))]
     return [Part(path, space)] if math.prod(space.shape or ()) else []
+
+
+def nested(space: spaces.Space, leaf: Callable[[Path, Any], Any], path: Path = ()) -> Any:
+    """Dictionaries and tuples as in the space, around what `leaf` gives for each path and space."""
+    if isinstance(space, spaces.Dict):
+        return {key: nested(item, leaf, (*path, key)) for key, item in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(nested(item, leaf, (*path, i)) for i, item in enumerate(space.spaces))
+    return leaf(path, space)
 
 
 def choices_of(space: spaces.Space) -> tuple[np.ndarray, np.ndarray]:

@@ -120,8 +120,6 @@ def _without_types(policies: Policies) -> Policies:
     """The type of integer in which an environment takes its choices is nothing to a network."""
 
     def untyped(spaces: Spaces) -> Spaces:
-        action = space_codec.encode_both(spaces.observation, spaces.action)[1]
-        action.pop("dtype", None)
-        return replace(spaces, action=space_codec.decode(action))
+        return replace(spaces, action=space_codec.decode(space_codec.encode(spaces.action, "")))
 
-    return {name: x if x.continuous else untyped(x) for name, x in policies.items()}
+    return {name: untyped(x) for name, x in policies.items()}

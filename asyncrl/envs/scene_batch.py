@@ -20,7 +20,7 @@ class SceneBatch(SimulatedBatch):
     """The agent whose values are being checked, which an error names."""
 
     def _step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
-        chosen = {name: x.to_env_actions(actions[name]) for name, x in self.policies.items()}
+        chosen = {name: x.actions.for_env(actions[name]) for name, x in self.policies.items()}
         steps = {name: self._empty_step(name) for name in self.policies}
         each = [
             {agent: chosen[rows[agent][0]][rows[agent][1]] for agent in present}

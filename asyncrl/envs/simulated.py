@@ -160,7 +160,7 @@ class SoloBatch(SimulatedBatch):
         steps = {
             SOLE: Step(seen, rewards, terminated, truncated, intake.finals, valid, None, infos)
         }
-        chosen, began = list(enumerate(spaces.to_env_actions(actions[SOLE]))), time.monotonic()
+        chosen, began = list(enumerate(spaces.actions.for_env(actions[SOLE]))), time.monotonic()
         if self._resetting:
             chosen = [(row, action) for row, action in chosen if row not in self._resetting]
             valid[list(self._resetting)], rewards[:] = False, 0

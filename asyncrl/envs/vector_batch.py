@@ -37,11 +37,11 @@ class VectorBatch(SimulatedBatch):
         terminated, truncated = np.zeros(self.size, bool), np.zeros(self.size, bool)
         seen, finals = intake.observations, intake.finals
         steps = {SOLE: Step(seen, rewards, terminated, truncated, finals, valid, None, infos)}
-        chosen = spaces.to_env_actions(actions[SOLE], as_array=True)
-        self.copies.start("step", enumerate(map(chosen.__getitem__, self._rows)))
+        chosen = [spaces.actions.for_vector_env(actions[SOLE][rows]) for rows in self._rows]
+        self.copies.start("step", enumerate(chosen))
         for copy, rows in enumerate(self._rows):
             try:
-                result = VectorStep._make(self._simulations[copy].step(chosen[rows]))
+                result = VectorStep._make(self._simulations[copy].step(chosen[copy]))
                 rewards[rows], self._running[rows] = result.rewards, ~result.resetting
                 terminated[rows], truncated[rows] = result.terminated, result.truncated
                 for row, final in result.finals.items():

@@ -50,20 +50,20 @@ class Agent:
         (acting, stack), observations = self._episodes[agent], intake.observations
         if spaces.depth > 1:
             observations = stack.push(observations, np.array([is_new]))
-        return spaces.to_env_actions(acting.act(observations))[0]
+        return spaces.actions.for_env(acting.act(observations))[0]
 
     def act_batch(self, observations: Any, *, action_masks: Any = None, agent: Any = None) -> Any:
-        """An array with an action for each observation of a batch.
+        """An array with an action for each observation of a batch, or one for each part of those.
 
         A batch is a list or an array of observations, or a dictionary or tuple with a batch of each
         part. Each observation is taken as the first of an episode, and `act` is not disturbed.
         """
 
         def act(name: str, seen: Observations, rows: int) -> Any:
-            actions = self._trained.start(name, rows, self._rng).act(seen)
-            return np.asarray(self._trained.spaces[name].to_env_actions(actions))
+            return self._trained.start(name, rows, self._rng).act(seen)
 
-        return self._ask(act, observations, action_masks, agent)
+        actions = self._trained.spaces[self._policy(agent)].actions
+        return actions.for_vector_env(self._ask(act, observations, action_masks, agent))
 
     def values(self, observations: Any, *, action_masks: Any = None, agent: Any = None) -> Any:
         """The discounted return that the agent expects from each observation of a batch."""
@@ -84,13 +84,14 @@ class Agent:
 
         def probabilities(name: str, seen: Observations, rows: int) -> np.ndarray:
             spaces = self._trained.spaces[name]
-            if spaces.continuous:
+            if spaces.actions.continuous:
                 raise InputError("continuous actions have no probabilities. Use act_batch().")
             policy = self._trained.start(name, rows, np.random.default_rng(0))
             policy.act(seen)
             distribution: Any = distribution_of(policy.outputs)
-            chances = distribution.probabilities(policy.behaviour)
-            exists = np.arange(spaces.branches.max()) < spaces.branches[:, None]
+            choices = distribution.choices if spaces.actions.mixed else distribution
+            chances = choices.probabilities(policy.behaviour)
+            exists = np.arange(spaces.actions.branches.max()) < spaces.actions.branches[:, None]
             return chances.reshape(rows, -1)[:, exists.ravel()]
 
         return self._ask(probabilities, observations, action_masks, agent)
@@ -100,7 +101,7 @@ class Agent:
         if agent is None:
             self._episodes.clear()
         else:
-            self._policy(str(agent))
+            self._policy(agent)
             self._episodes.pop(str(agent), None)
 
     def restore_wrappers(self, env: Any) -> None:
@@ -108,7 +109,7 @@ class Agent:
         WrapperState(env).restore(self._trained.wrapper_state)
 
     def _ask(self, answer: Callable[..., Any], batch: Any, masks: Any, agent: Any) -> np.ndarray:
-        name = self._policy(None if agent is None else str(agent))
+        name = self._policy(agent)
         spaces, answers = self._trained.spaces[name], []
         _check_mask(spaces, masks, "this call {} action_masks")
         try:
@@ -126,7 +127,8 @@ class Agent:
             raise InputError(f"{misfit}. A batch has one row for each observation.") from None
         return np.concatenate(answers)
 
-    def _policy(self, agent: str | None) -> str:
+    def _policy(self, agent: Any) -> str:
+        agent = None if agent is None else str(agent)
         if agent is None and not self._policy_of:
             return SOLE
         if agent in self._policy_of:

@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box
 
 from asyncrl.envs.portable.simulation import MASK
 from asyncrl.envs.spaces import Observations, Spaces
@@ -12,13 +13,16 @@ from asyncrl.evaluation.policies import TrainedPolicies
 from asyncrl.exporting.formats import Function
 from asyncrl.exporting.standalone import (
     ACTION,
+    LOGITS,
     NEXT_STATE,
+    Q_VALUES,
     RANDOM,
     SAMPLED_ACTION,
     STATE,
     input_names,
     input_types,
     observed_moments,
+    output_names,
 )
 from asyncrl.rl.distributions import distribution_of
 from asyncrl.rl.trajectory import Named
@@ -32,7 +36,7 @@ def largest_error(
 ) -> float:
     """The largest relative difference between the export and the agent on random observations.
 
-    It compares continuous actions, or else logits or Q-values. `inputs` are the Keras model's.
+    It compares the actions, and any logits or Q-values. `inputs` are the Keras model's.
     """
     spaces, types = checkpoint.policies[policy], input_types(checkpoint, policy)
     names, rng = input_names(spaces), np.random.default_rng(0)
@@ -47,34 +51,33 @@ def largest_error(
         if RANDOM in inputs:
             given[RANDOM] = rng.uniform(0.001, 0.999, (ROWS, *inputs[RANDOM].shape[1:])).astype("f")
         found = {name: np.asarray(x) for name, x in exported(given).items()}
+        wanted, scores = dict(agent.outputs), found.get(LOGITS, found.get(Q_VALUES))
+        key = distribution_of(wanted).keys[0]
+        if scores is not None:
+            errors.append(np.max(np.abs(wanted[key] - scores) / np.maximum(np.abs(wanted[key]), 1)))
+            wanted[key] = scores  # Where options tie, rounding may pick either.
+        errors.append(_action_error(spaces, wanted, found, ACTION))
         if RANDOM in inputs:
-            noisy = {"preferences": found["logits"] - np.log(-np.log(given[RANDOM]))}
-            is_right = np.array_equal(_greedy(spaces, noisy), found.pop(SAMPLED_ACTION))
-            errors.append(0.0 if is_right else math.inf)
+            wanted[key] = scores - np.log(-np.log(given[RANDOM]))
+            errors.append(_action_error(spaces, wanted, found, SAMPLED_ACTION))
         state = {STATE: found[NEXT_STATE]} if state else {}
-        errors.append(_error(spaces, agent.outputs, found))
     return float(np.max(errors))
 
 
-def _error(spaces: Spaces, wanted: Named, found: Named) -> float:
-    """Where options tie, rounding may pick either, so an action must fit the export's scores."""
-    if spaces.continuous:
-        scale = spaces.action_scale
-        size = (np.abs(scale.centre) + np.maximum(scale.linear, 1 - scale.bounded)).reshape(
-            spaces.action.shape or ()
-        )
-        reference = _greedy(spaces, wanted).astype(np.float64)
-        gaps = np.abs(reference - found[ACTION]) - np.issubdtype(found[ACTION].dtype, np.integer)
-        return float(np.max(gaps.clip(0) / np.maximum(np.abs(reference), size)))
-    [key] = found.keys() - {ACTION, NEXT_STATE}
-    if not np.array_equal(_greedy(spaces, {"preferences": found[key]}), found[ACTION]):
-        return math.inf
-    reference = wanted[distribution_of(wanted).keys[0]]
-    return float(np.max(np.abs(reference - found[key]) / np.maximum(np.abs(reference), 1)))
-
-
-def _greedy(spaces: Spaces, outputs: Named) -> np.ndarray:
-    return np.asarray(spaces.to_env_actions(distribution_of(outputs).mode()))
+def _action_error(spaces: Spaces, outputs: Named, found: Named, root: str) -> float:
+    """How far the `found` action is from the mode of these `outputs`."""
+    actions, errors = spaces.actions, []
+    wanted, scale = actions.for_vector_env(distribution_of(outputs).mode()), actions.scale
+    sizes = np.abs(scale.centre) + np.maximum(scale.linear, 1 - scale.bounded)
+    for name, part in output_names(spaces, root).items():
+        if isinstance(part.space, Box):
+            reference = part.pick(wanted).astype(np.float64)
+            size = sizes[actions.columns[part.path]].reshape(part.shape)
+            gaps = np.abs(reference - found[name]) - (found[name].dtype.kind != "f")
+            errors.append(np.max(gaps.clip(0) / np.maximum(np.abs(reference), size)))
+        else:
+            errors.append(0.0 if np.array_equal(part.pick(wanted), found[name]) else math.inf)
+    return float(np.max(errors))
 
 
 def _random_observations(spaces: Spaces, moments: Named, rng: np.random.Generator) -> Observations:
@@ -84,7 +87,7 @@ def _random_observations(spaces: Spaces, moments: Named, rng: np.random.Generato
         space.seed(int(rng.integers(2**31)))
         if name == MASK:
             batch[name][...] = rng.random(batch[name].shape) < 0.5
-            batch[name][..., np.cumsum(spaces.branches) - 1] = 1
+            batch[name][..., np.cumsum(spaces.actions.branches) - 1] = 1
         elif name in moments and batch[name].dtype.kind == "f":
             mean, variance = moments[name][..., 1], moments[name][..., 2]
             batch[name][...] = rng.normal(mean, np.sqrt(variance), batch[name].shape)

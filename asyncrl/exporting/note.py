@@ -11,11 +11,14 @@ from asyncrl.envs.spaces import Spaces
 from asyncrl.exporting.formats import custom_objects
 from asyncrl.exporting.standalone import (
     ACTION,
+    LOGITS,
     NEXT_STATE,
+    Q_VALUES,
     RANDOM,
     SAMPLED_ACTION,
     STATE,
     input_names,
+    output_names,
 )
 from asyncrl.rl.distributions import ILLEGAL
 from asyncrl.runs.checkpoint import Checkpoint
@@ -83,7 +86,10 @@ def note_text(
         _CALLS[kind].format(
             path=repr(out.name), options=_loading_options(model) if kind == "keras" else ""
         ),
-        f'print(np.asarray(outputs["{SAMPLED_ACTION if samples else ACTION}"])[0])',
+        *(
+            f'print(np.asarray(outputs["{name}"])[0])'
+            for name in output_names(spaces, SAMPLED_ACTION if samples else ACTION)
+        ),
         "```",
     ]
     return "\n".join(lines) + "\n"
@@ -105,18 +111,26 @@ def _input_meanings(spaces: Spaces) -> dict[str, str]:
         meanings[name] = f"{_code(part)}, unscaled: {_code(spaces.parts[part].space)}"
         if part == MASK:
             meanings[name] = f"the {spaces.mask}'s `{MASK}`, flat: 1 where an option is legal"
+            meanings[name] += (
+                ", for the parts in the order of the outputs" * spaces.actions.is_nested
+            )
     return meanings
 
 
 def _output_meanings(spaces: Spaces) -> dict[str, str]:
     illegal = (
-        f"; {ILLEGAL:g} for one that is illegal" if spaces.mask != "none" or spaces.branched else ""
+        f"; {ILLEGAL:g} for one that is illegal"
+        if spaces.mask != "none" or spaces.actions.branched
+        else ""
     )
-    return {
-        ACTION: f"the greedy action, ready for the environment's `step`: {_code(spaces.action)}",
-        SAMPLED_ACTION: "an action that is drawn from the softmax of `logits`, in the same form",
-        "logits": f"the logit of each option, counted from 0{illegal}",
-        "q_values": f"the value of each option, counted from 0, in scaled rewards{illegal}",
+    meanings = {}
+    for root, what in ((ACTION, "greedy"), (SAMPLED_ACTION, "sampled")):
+        for name, part in output_names(spaces, root).items():
+            subject = f"{_code(part.name(ACTION))} of " * bool(part.path) + f"the {what} action"
+            meanings[name] = f"{subject}, ready for the environment's `step`: {_code(part.space)}"
+    return meanings | {
+        LOGITS: f"the logit of each option, counted from 0{illegal}",
+        Q_VALUES: f"the value of each option, counted from 0, in scaled rewards{illegal}",
         NEXT_STATE: "the state of the LSTM after this step",
     }
 

@@ -1,6 +1,7 @@
 """One policy of a checkpoint as one Keras model, from observations to the environment's actions."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,31 +9,43 @@ from gymnasium.spaces import Box
 
 from asyncrl.algorithms.policy_set import make_algorithm
 from asyncrl.backend.framework import Model, Tensor, keras
-from asyncrl.envs.parts import choices_of
+from asyncrl.envs.parts import Part, choices_of
 from asyncrl.envs.policies import qualified
 from asyncrl.envs.spaces import Spaces
 from asyncrl.networks.custom import weight_shapes
 from asyncrl.networks.layout import Layout, normalized_parts
 from asyncrl.networks.local import STATE_SUFFIX, in_float32, memory_widths
-from asyncrl.rl.distributions import Categorical, categorical_kind, distribution_of
+from asyncrl.rl.distributions import Categorical, Mixed, categorical_kind, distribution_of
 from asyncrl.rl.moments import mean_and_factor
+from asyncrl.rl.trajectory import Named
 from asyncrl.runs.checkpoint import Checkpoint
 
 ACTION, STATE, NEXT_STATE = "action", "state", "next_state"
 SAMPLED_ACTION, RANDOM = "sampled_action", "random"
+LOGITS, Q_VALUES = "logits", "q_values"
 _CRITICS_STATE = f"critic{STATE_SUFFIX}"
 _FARTHEST_MEAN = {False: 1e4, True: 2.0**24}
 """The largest |mean| / std for a float32 input, keyed by whether the space's type fits float32."""
 
 
 def input_names(spaces: Spaces) -> dict[str, str]:
-    """For each part of the observation, an input name that every format accepts."""
-    names: dict[str, str] = {}
-    for part in spaces.parts:
-        name = re.sub(r"[^a-z0-9]+", "_", part.lower()).strip("_")
-        while name in names.values():
+    """For each part of the observation, a name that every format accepts."""
+    return dict(zip(spaces.parts, _plain_names(spaces.parts), strict=True))
+
+
+def output_names(spaces: Spaces, root: str = ACTION) -> dict[str, Part]:
+    """Each part of the action by such a name. An action that is not nested is `root` itself."""
+    parts = spaces.actions.parts
+    return dict(zip(_plain_names(part.name(root) for part in parts), parts, strict=True))
+
+
+def _plain_names(texts: Iterable[str]) -> list[str]:
+    names: list[str] = []
+    for text in texts:
+        name = re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_")
+        while name in names:
             name += "_"
-        names[part] = name
+        names.append(name)
     return names
 
 
@@ -71,14 +84,14 @@ def standalone(checkpoint: Checkpoint, policy: str, samples: bool) -> Model:
         raw = keras.models.clone_model(
             trained, [*inputs.values(), *restarts, *states.values()], lambda x: x, _call_exported
         ).output
-        outputs = (_continuous if spaces.continuous else _discrete)(raw, spaces)
+        outputs, scores = _scores(raw, spaces)
+        outputs |= _actions(raw, scores, spaces, ACTION)
         if samples:
-            inputs[RANDOM] = keras.Input(outputs["logits"].shape[1:], name=RANDOM)
+            inputs[RANDOM] = keras.Input(scores.shape[1:], name=RANDOM)
             # The largest of logits plus Gumbel noise is a sample of their softmax.
             uniform = keras.ops.minimum(keras.ops.maximum(inputs[RANDOM], 1e-20), 1 - 1e-7)
-            outputs[SAMPLED_ACTION] = _argmax_action(
-                outputs["logits"] - keras.ops.log(-keras.ops.log(uniform)), spaces
-            )
+            noisy = scores - keras.ops.log(-keras.ops.log(uniform))
+            outputs |= _actions(raw, noisy, spaces, SAMPLED_ACTION)
         for name in states.keys() - {_CRITICS_STATE}:
             inputs[STATE], outputs[NEXT_STATE] = states[name], raw[name]
         return keras.Model(inputs, outputs, name="policy")
@@ -102,34 +115,41 @@ def _trained(checkpoint: Checkpoint, policy: str) -> Model:
     return model
 
 
-def _discrete(raw: dict[str, Tensor], spaces: Spaces) -> dict[str, Tensor]:
-    logits = raw.get(categorical_kind(spaces.branched).keys[0])
-    name, scores = ("q_values", raw["q"]) if logits is None else ("logits", logits)
-    return {ACTION: _argmax_action(scores, spaces), name: scores}
+def _scores(raw: Named, spaces: Spaces) -> tuple[Named, Tensor]:
+    """The logits or the Q-values as outputs and by themselves, if the action has choices."""
+    if spaces.actions.continuous:
+        return {}, None
+    kind = Mixed if spaces.actions.mixed else categorical_kind(spaces.actions.branched)
+    name, scores = (LOGITS, raw[kind.keys[0]]) if kind.keys[0] in raw else (Q_VALUES, raw["q"])
+    return {name: scores}, scores
 
 
-def _argmax_action(scores: Tensor, spaces: Spaces) -> Tensor:
-    choices = keras.ops.cast(Categorical({"preferences": scores}).mode(keras.ops), "int64")
-    shape = spaces.action.shape or ()
-    action = keras.ops.reshape(choices, (-1, *shape)) + choices_of(spaces.action)[0].reshape(
-        shape or 1
-    )
-    return keras.ops.cast(action, np.dtype(spaces.action.dtype).name)
+def _actions(raw: Named, scores: Tensor, spaces: Spaces, root: str) -> Named:
+    """The options with the highest `scores` and the mean amounts, for the environment."""
+    actions, ops, outputs = spaces.actions, keras.ops, {}
+    if actions.options:
+        best = ops.cast(Categorical({"preferences": scores}).mode(ops), "int64")
+        choices = ops.reshape(best, (-1, len(actions.branches)))
+    if actions.amounts:
+        mean = raw["mean"] if actions.mixed else distribution_of(raw).mode(ops)
+        amounts = actions.scale.stretch(mean, ops, np.float32)
+    for name, part in output_names(spaces, root).items():
+        space, columns = part.space, actions.columns[part.path]
+        if isinstance(space, Box):
+            values = _within(space, amounts[:, columns])
+        else:
+            values = choices[:, columns] + choices_of(space)[0]
+        dtype = np.dtype(space.dtype)
+        values = ops.reshape(values, (-1, *part.shape))
+        outputs[name] = values if dtype.kind == "f" else ops.cast(values, dtype.name)
+    return outputs
 
 
-def _continuous(raw: dict[str, Tensor], spaces: Spaces) -> dict[str, Tensor]:
-    box = spaces.action
-    assert isinstance(box, Box)
-    mean = distribution_of(raw).mode(keras.ops)
+def _within(box: Box, amounts: Tensor) -> Tensor:
     largest = np.finfo(np.float32).max
     low, high = (
         np.ravel(x).astype(np.float64).clip(-largest, largest).astype(np.float32)
         for x in (box.low, box.high)
     )
-    is_integer = not np.issubdtype(box.dtype, np.floating)
-    action = spaces.action_scale.stretch(mean, keras.ops, np.float32)
-    action = keras.ops.minimum(
-        keras.ops.maximum(keras.ops.round(action) if is_integer else action, low), high
-    )
-    action = keras.ops.reshape(action, (-1, *box.shape))
-    return {ACTION: keras.ops.cast(action, np.dtype(box.dtype).name) if is_integer else action}
+    amounts = amounts if box.dtype.kind == "f" else keras.ops.round(amounts)
+    return keras.ops.minimum(keras.ops.maximum(amounts, low), high)

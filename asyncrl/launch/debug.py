@@ -19,9 +19,9 @@ from asyncrl.distributed.ps_client import ParameterStore
 from asyncrl.distributed.ps_ops import StoreSpec
 from asyncrl.distributed.rpc import LocalSession
 from asyncrl.envs.factory import ALONE, make_batch
-from asyncrl.envs.pairs import try_in_one_worker
+from asyncrl.envs.inspection.pairs import try_in_one_worker
+from asyncrl.envs.inspection.random_play import RandomPlay, play_randomly
 from asyncrl.envs.portable.seeding import seed_globals
-from asyncrl.envs.random_play import RandomPlay, play_randomly
 from asyncrl.errors import InputError
 from asyncrl.imports import keeping_directory
 from asyncrl.launch.control import Callback, Callbacks, Control

@@ -7,10 +7,10 @@ from statistics import fmean
 from asyncrl.config import auto
 from asyncrl.config.settings import Settings
 from asyncrl.config.units import format_duration, format_score
+from asyncrl.envs.inspection.random_play import RandomPlay
 from asyncrl.envs.parts import Part
 from asyncrl.envs.policies import SOLE
 from asyncrl.envs.portable.simulation import MASK
-from asyncrl.envs.random_play import RandomPlay
 from asyncrl.imports import pickled_objects
 from asyncrl.master.display import Display
 from asyncrl.master.plan import Plan

@@ -8,11 +8,11 @@ from asyncrl.config.presets import AUTO, Layer
 from asyncrl.config.secrets import hide
 from asyncrl.config.settings import Settings
 from asyncrl.distributed.cluster import Task
-from asyncrl.envs.pairs import RACING
+from asyncrl.envs.inspection.pairs import RACING
+from asyncrl.envs.inspection.problem import Footprint, Problem, inspected, settle
+from asyncrl.envs.inspection.random_play import SLOW_STEP
 from asyncrl.envs.policies import check_same
 from asyncrl.envs.portable.sources import EDITOR
-from asyncrl.envs.problem import Footprint, Problem, inspected, settle
-from asyncrl.envs.random_play import SLOW_STEP
 from asyncrl.errors import InputError
 from asyncrl.launch.local import Launch
 from asyncrl.launch.preflight import Probe

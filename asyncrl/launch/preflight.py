@@ -18,11 +18,11 @@ from asyncrl.distributed.cluster import Task
 from asyncrl.distributed.messages import Assignment
 from asyncrl.envs.batch import EnvBatch, Step
 from asyncrl.envs.factory import Context
-from asyncrl.envs.pairs import DISTURBED, RACING, try_in_one_worker, try_in_two_workers
+from asyncrl.envs.inspection.pairs import DISTURBED, RACING, try_in_one_worker, try_in_two_workers
+from asyncrl.envs.inspection.problem import Problem, inspect_env, measure_env
+from asyncrl.envs.inspection.random_play import RandomPlay, play_randomly
 from asyncrl.envs.policies import Policies, check_same
 from asyncrl.envs.portable.sources import EDITOR
-from asyncrl.envs.problem import Problem, inspect_env, measure_env
-from asyncrl.envs.random_play import RandomPlay, play_randomly
 from asyncrl.envs.spaces import Observations
 from asyncrl.errors import InputError, RunError
 from asyncrl.evaluation.episodes import env_settings

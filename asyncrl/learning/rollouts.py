@@ -8,7 +8,7 @@ from asyncrl.config.settings import Settings
 from asyncrl.envs.batch import Infos, Step
 from asyncrl.envs.scoring import Episode, EpisodeTracker
 from asyncrl.learning.loop import EnvironmentLoop, select_rows
-from asyncrl.rl.noise import Held, Pink
+from asyncrl.rl.noise import Held, Pink, parts_of
 from asyncrl.rl.trajectory import Named, Trajectory
 
 
@@ -52,7 +52,7 @@ class Buffer:
         self._tracker = EpisodeTracker(size, name)
         self._restarted = np.ones(size, bool)
         self._observations = spaces.allocate(*rows)
-        self._actions = spaces.allocate_actions(*rows)
+        self._actions = spaces.actions.allocate(*rows)
         self._outputs: Named = {}
         self._rewards = np.zeros(rows)
         self._terminated, self._truncated, self._valid = np.zeros((3, *rows), bool)
@@ -110,15 +110,16 @@ class Buffer:
 
     def episodes(self) -> list[Episode]:
         """The episodes that ended in this rollout, with their raw scores."""
-        ended, noise = self._terminated | self._truncated, self._policy.noise
+        ended = self._terminated | self._truncated
         over = ended | self.dropped
         episodes = self._tracker.record(self._rewards, self._valid, over, self._infos)
         episodes = list(compress(episodes, ended[over]))
-        if isinstance(noise, Pink):
-            noise.note_rewards(self._actions[self._valid], self._rewards[self._valid])
-        if isinstance(noise, Held | Pink):
-            for row, episode in zip(ended.nonzero()[1].tolist(), episodes, strict=True):
-                noise.note_score(row, episode.score)
+        for noise in parts_of(self._policy.noise):
+            if isinstance(noise, Pink):
+                noise.note_rewards(self._actions[self._valid], self._rewards[self._valid])
+            if isinstance(noise, Held | Pink):
+                for row, episode in zip(ended.nonzero()[1].tolist(), episodes, strict=True):
+                    noise.note_score(row, episode.score)
         return episodes
 
     def trajectory(self) -> Trajectory:

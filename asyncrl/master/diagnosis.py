@@ -159,7 +159,7 @@ class Diagnosis:
     def _has_collapsed(self) -> bool:
         if self._entropy is None or not isinstance(self._settings.algo, ActorCriticSettings):
             return False
-        if self._spaces.continuous:
-            shrinkage = self._entropy / self._spaces.action_size - _FIRST_GAUSSIAN_ENTROPY
-            return shrinkage < math.log(_COLLAPSED_ENTROPY)
-        return self._entropy < _COLLAPSED_ENTROPY * sum(map(math.log, self._spaces.branches))
+        actions = self._spaces.actions
+        of_choices = _COLLAPSED_ENTROPY * sum(map(math.log, actions.branches))
+        of_amounts = actions.amounts * (_FIRST_GAUSSIAN_ENTROPY + math.log(_COLLAPSED_ENTROPY))
+        return self._entropy < of_choices + of_amounts

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from asyncrl.config.settings import Settings
 from asyncrl.distributed.messages import Assignment
-from asyncrl.envs.problem import Problem
+from asyncrl.envs.inspection.problem import Problem
 from asyncrl.errors import InputError
 from asyncrl.runs.checkpoint import Checkpoint, History
 from asyncrl.runs.directory import BEST, LATEST

@@ -4,10 +4,9 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from gymnasium import spaces as gym
-
 from asyncrl import imports
 from asyncrl.backend.framework import Model, Tensor, keras, tf
+from asyncrl.envs.parts import nested
 from asyncrl.envs.portable.simulation import MASK
 from asyncrl.envs.spaces import Spaces
 from asyncrl.errors import InputError
@@ -24,7 +23,7 @@ def custom_torso(
     by_path = {part.path: inputs[k] for k, part in spaces.parts.items()}
     if spaces.mask == "info":
         del by_path[(MASK,)]
-    features = _call_builder(path, kwargs, key, _nested(spaces.observation, (), by_path))
+    features = _call_builder(path, kwargs, key, _observation(spaces, by_path))
     if not isinstance(features, keras.KerasTensor) or None in features.shape[1:]:
         raise InputError(
             f"{path} should give a layer, a model, or one tensor of a known size, not {features!r}."
@@ -59,12 +58,9 @@ def _call_builder(path: str, kwargs: dict[str, Any], key: str, inputs: Any) -> A
     return built(inputs) if isinstance(built, keras.Layer) else built
 
 
-def _nested(space: gym.Space, path: tuple[Any, ...], by_path: dict[Any, Tensor]) -> Any:
-    if path in by_path or not isinstance(space, gym.Dict | gym.Tuple):
-        return by_path.get(path)
-    if isinstance(space, gym.Dict):
-        return {key: _nested(item, (*path, key), by_path) for key, item in space.items()}
-    return tuple(_nested(item, (*path, i), by_path) for i, item in enumerate(space))
+def _observation(spaces: Spaces, by_path: dict[Any, Tensor]) -> Any:
+    observation = nested(spaces.observation, lambda path, _: by_path.get(path))
+    return observation | {MASK: by_path[(MASK,)]} if spaces.mask == "observation" else observation
 
 
 def _check(model: Model, path: str) -> None:

@@ -17,7 +17,7 @@ from asyncrl.networks.layers import FIRST_LOG_STD, LOG_STD_RANGE, Gaussian, Recu
 from asyncrl.networks.layout import normalized_parts
 from asyncrl.networks.local import STATE_SUFFIX
 from asyncrl.networks.preparation import Image, Standardize, Vector
-from asyncrl.rl.distributions import ILLEGAL, categorical_kind
+from asyncrl.rl.distributions import ILLEGAL, Mixed, categorical_kind
 from asyncrl.rl.trajectory import Named
 
 _ACTION_UNITS = 256
@@ -75,20 +75,23 @@ class NetworkSpec:
         return dense(units, name, gain, noisy=self.noisy if noisy else "none")(x)
 
     def policy_head(self, features: Tensor) -> Named:
-        """Logits, or a Gaussian. A small gain makes the first policy nearly uniform."""
-        spaces = self.spaces
-        if spaces.continuous:
-            mean = self.dense(features, spaces.action_size, "mean", 0.01)
-            return Gaussian(spaces.bounded_actions, name="spread")(mean)
-        logits = self.dense(features, spaces.action_size, "logits", 0.01)
-        return {categorical_kind(spaces.branched).keys[0]: self.legal_options(logits)}
+        """Logits, a Gaussian, or both. A small gain makes the first policy nearly uniform."""
+        actions, outputs = self.spaces.actions, {}
+        if actions.amounts:
+            mean = self.dense(features, actions.amounts, "mean", 0.01)
+            outputs = Gaussian(actions.bounded, name="spread")(mean)
+        if actions.options:
+            logits = self.dense(features, actions.options, "logits", 0.01)
+            kind = Mixed if actions.mixed else categorical_kind(actions.branched)
+            outputs[kind.keys[0]] = self.legal_options(logits)
+        return outputs
 
     def deterministic_head(self, features: Tensor) -> Named:
-        return {"mean": dense(self.spaces.action_size, "mean", 0.01, "tanh", self.noisy)(features)}
+        return {"mean": dense(self.spaces.actions.size, "mean", 0.01, "tanh", self.noisy)(features)}
 
     def squashed_head(self, features: Tensor, log_temperature: float) -> Named:
         """A `SquashedGaussian` whose width depends on the state, and SAC's learned temperature."""
-        (low, high), size = LOG_STD_RANGE, self.spaces.action_size
+        (low, high), size = LOG_STD_RANGE, self.spaces.actions.size
         spread = self.dense(features, size, "spread", 0.01)
         first = math.log((FIRST_LOG_STD - low) / (high - FIRST_LOG_STD))
         return {
@@ -99,8 +102,8 @@ class NetworkSpec:
 
     def q_head(self, features: Tensor, dueling: bool) -> Tensor:
         if not dueling:
-            return self.dense(features, self.spaces.action_size, "q", 0.1)
-        advantages = self.dense(features, self.spaces.action_size, "advantage", 0.1)
+            return self.dense(features, self.spaces.actions.size, "q", 0.1)
+        advantages = self.dense(features, self.spaces.actions.size, "advantage", 0.1)
         centred = advantages - keras.ops.mean(advantages, axis=-1, keepdims=True)
         return self.dense(features, 1, "value", 0.1) + centred  # Wang et al. 2016, eq. 9.
 
@@ -109,9 +112,9 @@ class NetworkSpec:
         if (mask := self._inputs.get(MASK)) is not None:
             mask = keras.ops.cast(mask[:, -1] if self.spaces.depth > 1 else mask, "bool")
             scores = keras.ops.where(mask, keras.ops.maximum(scores, ILLEGAL / 2), ILLEGAL)
-        if not self.spaces.branched:
+        if not self.spaces.actions.branched:
             return scores
-        sizes = self.spaces.branches[:, None]
+        sizes = self.spaces.actions.branches[:, None]
         options = np.arange(sizes.max())
         columns = np.cumsum(sizes)[:, None] - sizes + np.minimum(options, sizes - 1)
         return keras.ops.where(options < sizes, keras.ops.take(scores, columns, axis=1), ILLEGAL)

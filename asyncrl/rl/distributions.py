@@ -11,7 +11,7 @@ import numpy as np
 
 from asyncrl.backend.framework import Tensor, tf
 from asyncrl.rl.exploration import Behaviour
-from asyncrl.rl.noise import Noise
+from asyncrl.rl.noise import Noise, parts_of
 
 ILLEGAL = -1e9
 """The preference for an option that is masked. It is finite, so that 0 times it is 0."""
@@ -58,7 +58,7 @@ class Categorical:
         scores = preferences = self.preferences
         numbers = noise.sample() if noise else rng.random((len(scores), 1 + scores[0].size))
         draws = numbers[:, 1:].reshape(scores.shape)
-        if behaviour.policy == "softmax":
+        if behaviour.policy != "greedy":
             # The largest of logits plus Gumbel noise is a sample of their softmax.
             scores = preferences - np.log(-np.log(draws + _TINY))
         actions = scores.argmax(axis=-1)
@@ -70,7 +70,7 @@ class Categorical:
     def probabilities(self, behaviour: Behaviour) -> np.ndarray:
         """The chance that `sample` takes each option."""
         preferences = self.preferences.astype(np.float64)
-        if behaviour.policy == "softmax":
+        if behaviour.policy != "greedy":
             weights = np.exp(preferences - preferences.max(axis=-1, keepdims=True))
         else:
             weights = np.arange(preferences.shape[-1]) == preferences.argmax(axis=-1, keepdims=True)
@@ -149,7 +149,46 @@ class SquashedGaussian(DiagonalGaussian):
         return tf.tanh(x), self._log_density(normal) - tf.reduce_sum(log_slope, axis=-1)
 
 
-_KINDS = {x.keys[0]: x for x in (Categorical, MultiCategorical, DiagonalGaussian, SquashedGaussian)}
+class Mixed:
+    """Choices and amounts, which are independent. An action holds both, in this order, as floats.
+
+    The softmax policy draws the choices and takes the mean amounts. The Gaussian one draws both.
+    """
+
+    keys = ("choices", *DiagonalGaussian.keys)
+
+    def __init__(self, outputs: Outputs) -> None:
+        self.choices = MultiCategorical({MultiCategorical.keys[0]: outputs[self.keys[0]]})
+        self.amounts = DiagonalGaussian(outputs)
+
+    def mode(self, ops: Any = np) -> Tensor:
+        return ops.concatenate([1.0 * self.choices.mode(ops), self.amounts.mode(ops)], axis=-1)
+
+    def sample(self, behaviour: Behaviour, rng: np.random.Generator, noise: Noise | None) -> Any:
+        def both(epsilon: float) -> np.ndarray:
+            parts: Any = zip((self.choices, self.amounts), parts_of(noise), strict=True)
+            drawn = [x.sample(behaviour._replace(epsilon=epsilon), rng, own) for x, own in parts]
+            return np.concatenate(drawn, axis=-1, dtype=np.float32)
+
+        actions = both(0.0)
+        if not behaviour.epsilon:
+            return actions
+        return np.where(rng.random((len(actions), 1)) < behaviour.epsilon, both(1.0), actions)
+
+    def log_probability(self, actions: Tensor) -> Tensor:
+        choices, amounts = tf.split(actions, [-1, self.amounts.mean.shape[-1]], axis=-1)
+        chosen = self.choices.log_probability(tf.cast(choices, tf.int64))
+        return chosen + self.amounts.log_probability(amounts)
+
+    def entropy(self) -> Tensor:
+        return self.choices.entropy() + self.amounts.entropy()
+
+
+_KINDS: dict[str, Any] = {
+    kind.keys[0]: kind
+    for kind in (Categorical, MultiCategorical, Mixed, DiagonalGaussian, SquashedGaussian)
+}
+"""The first kind whose key is among the outputs is the right one."""
 
 
 def distribution_of(outputs: Outputs) -> Distribution:

@@ -116,6 +116,25 @@ class Held:
             self._is_holding = bool((self._chances < 1).any())
 
 
+class Paired:
+    """For mixed actions, whose distribution samples each of the `parts` by itself."""
+
+    def __init__(self, for_choices: Held, for_amounts: Pink) -> None:
+        self.parts = (for_choices, for_amounts)
+
+    def sample(self) -> np.ndarray:
+        return np.concatenate([part.sample() for part in self.parts], axis=1)
+
+    def reset(self, rows: np.ndarray) -> None:
+        for part in self.parts:
+            part.reset(rows)
+
+
+def parts_of(noise: Noise | None) -> tuple[Noise | None, Noise | None]:
+    """That of mixed actions' choices and that of their amounts. Any other noise comes first."""
+    return noise.parts if isinstance(noise, Paired) else (noise, None)
+
+
 class OrnsteinUhlenbeck:
     def __init__(self, shape: tuple[int, ...], rng: np.random.Generator, pull: float) -> None:
         self._drift = np.zeros(shape, np.float32)

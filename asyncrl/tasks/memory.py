@@ -5,8 +5,8 @@ from statistics import fmean
 from asyncrl.config.machine import available_memory
 from asyncrl.config.settings import Settings
 from asyncrl.distributed.cluster import Task
+from asyncrl.envs.inspection.problem import Footprint
 from asyncrl.envs.policies import Policies
-from asyncrl.envs.problem import Footprint
 from asyncrl.errors import InputError
 
 _MB = 1_000_000
@@ -48,7 +48,7 @@ def check_memory(
     needs = {"rollouts (algo.rollout_length)": held * rollout * observation}
     if settings.replay.name != "none":
         # At most an action and two outputs of the policy, for each choice or dimension.
-        rest = fmean((12 if spaces.continuous else 4) * spaces.action_size for spaces in rows)
+        rest = fmean(12 * spaces.actions.amounts + 4 * spaces.actions.options for spaces in rows)
         rest += _BYTES_BESIDE_THE_OBSERVATION
         if settings.network.lstm:
             rest += _BYTES_FOR_AN_LSTM_UNIT * settings.network.lstm_units / length

@@ -17,6 +17,7 @@ ACTIONS = {
     ],
     "bounded `Box` actions": ["bounded"],
     "unbounded `Box` actions": ["unbounded"],
+    "mixed actions, with or without a mask": ["mixed env.kwargs.mask=info"],
 }
 FEATURES = {
     "nested observations, images, frame stacks": "env.kwargs.image=true env.frame_stack=2",
@@ -65,7 +66,7 @@ def test_it_trains_and_its_checkpoint_acts_the_same(tmp_path, algo, actions):
 def test_an_evaluation_takes_legal_actions_and_counts_every_reward(tmp_path, actions):
     path, epsilon = (
         Rig(brief("a3c", actions)).save(tmp_path / "x.h5"),
-        0.5 * (actions != "unbounded"),
+        0.5 * (not actions.startswith(("unbounded", "mixed"))),
     )
     result = asyncrl.evaluate(path, episodes=30, epsilon=epsilon, trust=True)
     assert result.returns == result.lengths and set(result.lengths) == {2, 3, 4, 5}

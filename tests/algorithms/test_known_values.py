@@ -54,4 +54,4 @@ def test_a_continuous_policy_finds_three_targets_within_their_own_bounds(algo):
     rig.train()
     outputs = rig.outputs({"observation": np.array([8])}, group=rig.algorithm.policy_group)
     mean = outputs["mean"] if "mean" in outputs else np.tanh(outputs["unsquashed_mean"])
-    assert rig.spaces.to_env_actions(mean)[0] == pytest.approx([12, 0.5, -2], abs=0.4)
+    assert rig.spaces.actions.for_env(mean)[0] == pytest.approx([12, 0.5, -2], abs=0.4)

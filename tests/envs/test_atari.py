@@ -12,7 +12,7 @@ def play(name, seed=3, render=False, steps=3000, **settings):
     game.reset([seed])
     rng = np.random.default_rng(0)
     for _ in range(steps):
-        step = game.step({SOLE: rng.integers(game.policies[SOLE].action_size, size=1)})[SOLE]
+        step = game.step({SOLE: rng.integers(game.policies[SOLE].actions.size, size=1)})[SOLE]
         yield step, game.render()
         if step.terminated[0] or step.truncated[0]:
             return

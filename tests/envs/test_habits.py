@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import asyncrl
-from asyncrl.envs import problem
 from asyncrl.envs.batch import Monitor
 from asyncrl.envs.factory import make_batch
+from asyncrl.envs.inspection import problem
 from asyncrl.envs.policies import SOLE, check_same
 from asyncrl.learning.actor import Actor
 from asyncrl.rl.n_step import n_step_transitions

@@ -3,8 +3,8 @@ import sys
 import pytest
 
 from asyncrl.config.settings import EnvSettings
+from asyncrl.envs.inspection.problem import inspect_env
 from asyncrl.envs.names import resolve_name
-from asyncrl.envs.problem import inspect_env
 from asyncrl.errors import InputError
 
 TOYS = "tests.support.toy_envs"

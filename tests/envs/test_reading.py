@@ -7,9 +7,9 @@ from gymnasium.spaces import Box, Discrete
 
 from asyncrl.config.settings import EnvSettings
 from asyncrl.envs.factory import ALONE
+from asyncrl.envs.inspection.random_play import play_randomly
 from asyncrl.envs.parts import Part
 from asyncrl.envs.portable.wrapper_state import WrapperState
-from asyncrl.envs.random_play import play_randomly
 from asyncrl.envs.spaces import Spaces
 from tests.support.acting import OWN, TOYS
 from tests.support.in_process import Rig, settle
@@ -81,7 +81,7 @@ def test_without_a_normalizer_each_channel_is_scaled_by_its_own_bounds():
 )
 def test_actions_with_a_missing_bound(low, high, growth, wanted):
     spaces = Spaces(Discrete(1), Box(low, high, (1,)), unbounded_actions=growth)
-    actions = spaces.to_env_actions(np.float32([[-1], [0], [2], [1e9], [-1e9]]))
+    actions = spaces.actions.for_env(np.float32([[-1], [0], [2], [1e9], [-1e9]]))
     assert actions[:3, 0] == pytest.approx(wanted, rel=1e-5)
     assert all(map(spaces.action.contains, actions)) and np.isfinite(actions).all()
 

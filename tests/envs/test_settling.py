@@ -1,7 +1,7 @@
 import pytest
 
 from asyncrl.config.layers import to_layer
-from asyncrl.envs.problem import inspect_env, settle
+from asyncrl.envs.inspection.problem import inspect_env, settle
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ BIG = np.finfo(np.float32).max
 
 
 def to_env(space, actions):
-    return Spaces(Discrete(1), space).to_env_actions(np.array(actions))
+    return Spaces(Discrete(1), space).actions.for_env(np.array(actions))
 
 
 def canonical(observation, action):
@@ -106,7 +106,8 @@ def test_a_box_that_oversteps_its_bounds_is_named_once(caplog):
     [
         ((Dict(orders=Text(5)), Discrete(2)), "has no part that a network can read"),
         ((Text(5), Discrete(2)), "observation is a Text"),
-        ((Discrete(2), Tuple([Discrete(2)])), "actions should be Box, .* not Tuple"),
+        ((Discrete(2), Dict(a=Discrete(2), b=Text(5))), r"no network can choose action\['b'\]"),
+        ((Discrete(2), Tuple([])), "is empty"),
     ],
 )
 def test_unsupported_spaces_are_named(spaces, message):

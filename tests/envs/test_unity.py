@@ -56,6 +56,15 @@ def test_each_behaviour_is_a_policy_and_a_branch_of_one_option_is_no_action(scen
     assert (late.rewards[0], late.observations["observation[0]"][0, 0]) == (0.25, 2)
 
 
+def test_hybrid_actions_reach_the_player_and_keep_their_masks(scene):
+    with scene(base_port=free_ports(22_300), arguments=["--hybrid"]) as envs:
+        vectors, _, masks = envs.reset([0])[SOLE].values()
+        cues = vectors.argmax(axis=1)
+        assert (masks.argmin(axis=1) == (cues + 1) % 3).all()
+        step = Sole(envs).step(np.float32([cues, [0.5, -0.25, 7]]).T)
+    assert step.rewards.tolist() == [1.5, 0.75, 2]
+
+
 @pytest.mark.parametrize("channels_first", [False, True])
 def test_only_cameras_become_bytes_and_their_channels_come_last(scene, channels_first):
     arguments = ["--sensors", *["--channels-first"] * channels_first]

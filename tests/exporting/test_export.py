@@ -12,12 +12,13 @@ from asyncrl.runs.checkpoint import write_checkpoint
 from tests.support.acting import OWN, TOYS
 from tests.support.commands import ROOT
 from tests.support.in_process import Rig
+from tests.support.own_envs import mask_of
 
 BAZAAR = f"env={OWN}:Bazaar env.kwargs.actions"
 SCALED, MEMORY = "env.normalize_observations=false", "network.lstm=true network.lstm_units=3"
 MOTION = "env.frame_stack=2 network.motion_gain=2"
 CASES = {
-    "a3c": f"{BAZAAR}=unbounded {MEMORY}",
+    "a3c": f"{BAZAAR}=mixed env.kwargs.mask=info {MEMORY}",
     "acer": f"{BAZAAR}=discrete env.kwargs.mask=observation network.noisy=factorised",
     "impala": f"{BAZAAR}=flags env.kwargs.image=true env.images=pictures env.frame_size=8 {MOTION}",
     "ppo": f"{BAZAAR}=bounded env.kwargs.image=true network.shared=true {MEMORY}",
@@ -58,9 +59,11 @@ def play(path, spaces, types):
     for _ in range(STEPS):
         observation, mask = spaces.observation.sample(), None
         if spaces.mask != "none":
-            mask = np.concatenate([np.arange(n) != rng.integers(n) for n in spaces.branches])
-            observation[MASK] = mask
-        actions.append(agent.act(observation, action_mask=mask if spaces.mask == "info" else None))
+            legal = [np.arange(n) != rng.integers(n) for n in spaces.actions.branches]
+            observation[MASK], mask = np.concatenate(legal), mask_of(spaces.action, legal)
+        action = agent.act(observation, action_mask=mask if spaces.mask == "info" else None)
+        parts = [part.pick(action) for part in spaces.actions.parts]
+        actions.append(np.concatenate(parts, axis=None) if parts[1:] else action)
         for name, part in spaces.parts.items():
             seen[name].append(np.asarray(part.pick(observation), types[name]))
     rows = np.arange(STEPS)
@@ -84,7 +87,7 @@ def test_without_asyncrl_each_format_gives_the_agents_actions(shell, algos):
         for name in FORMATS.values():
             found = np.load(shell.folder / algo / f"{name}.npy")
             assert found.shape == np.shape(wanted[algo])
-            np.testing.assert_allclose(found, wanted[algo], 0, 1e-5, err_msg=f"{algo} {name}")
+            np.testing.assert_allclose(found, wanted[algo], 1e-6, 1e-5, err_msg=f"{algo} {name}")
 
 
 def test_own_layers_and_one_of_several_policies(tmp_path):

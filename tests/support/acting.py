@@ -43,7 +43,7 @@ def make_actor(assignments, size, length, policy=None, state=None, noise=None):
     settings = resolve.check(merge(*map(parse_assignment, words)))
     envs = make_batch(settings.env, size)
     spaces = envs.policies[SOLE]
-    flat = {"preferences": np.zeros((size * spaces.width, spaces.action_size))}
+    flat = {"preferences": np.zeros((size * spaces.width, spaces.actions.size))}
     rng = np.random.default_rng(0)
     seeds = rng.integers(2**31, size=size).tolist()
     acting = Policy(policy or (lambda *_: flat), state or {}, rng, noise)

@@ -16,8 +16,8 @@ from asyncrl.distributed.ps_client import ParameterStore
 from asyncrl.distributed.ps_ops import StoreSpec
 from asyncrl.distributed.queues import RolloutQueue
 from asyncrl.distributed.rpc import LocalSession
-from asyncrl.envs import problem
 from asyncrl.envs.factory import make_batch
+from asyncrl.envs.inspection import problem
 from asyncrl.envs.policies import SOLE
 from asyncrl.evaluation.policies import TrainedPolicies
 from asyncrl.learning.actor import Actor

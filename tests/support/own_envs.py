@@ -12,8 +12,29 @@ ACTIONS = {
     "flags": spaces.MultiBinary(2),
     "bounded": spaces.Box(2, 4, (2, 1)),
     "unbounded": spaces.Box(-np.inf, np.inf, (2,)),
+    "choices": spaces.Tuple([spaces.Discrete(2), spaces.Dict(die=spaces.Discrete(3, start=1))]),
+    "amounts": spaces.Dict(left=spaces.Box(2, 4, ()), right=spaces.Box(0, 90, (2,), np.int32)),
+    "mixed": spaces.Dict(
+        tool=spaces.Tuple([spaces.Box(2, 4, (2, 1)), spaces.Discrete(3, start=1, dtype=np.int8)]),
+        speed=spaces.Box(0, np.inf, (1,)),
+        lamp=spaces.MultiBinary(1),
+    ),
 }
-BRANCHES = {"discrete": [3], "several": [2, 3], "flags": [2, 2]}
+BRANCHES = {"discrete": [3], "several": [2, 3], "flags": [2, 2], "choices": [2, 3], "mixed": [2, 3]}
+
+
+def choices_in(space, action):
+    """The options that an action takes, counted from 0, with the keys in alphabetical order."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        keys = sorted(action) if isinstance(action, dict) else range(len(action))
+        return [x for key in keys for x in choices_in(space[key], action[key])]
+    return [] if isinstance(space, spaces.Box) else [*np.ravel(action - getattr(space, "start", 0))]
+
+
+def mask_of(space, legal):
+    """From one array for each choice to what the environment gives."""
+    is_mixed = space == ACTIONS["mixed"]
+    return {"tool": (None, legal[1]), "lamp": legal[0]} if is_mixed else legal
 
 
 class Bazaar(gymnasium.Env):
@@ -40,7 +61,7 @@ class Bazaar(gymnasium.Env):
 
     def step(self, action):
         assert self.action_space.contains(action), action
-        chosen = np.ravel(action - getattr(self.action_space, "start", 0))
+        chosen = choices_in(self.action_space, action)
         assert all(flags[chosen[i]] for i, flags in enumerate(self.legal)), "an illegal action"
         self.left -= 1
         observation, info = self.show()
@@ -52,7 +73,32 @@ class Bazaar(gymnasium.Env):
         observation = self.observation_space.sample()
         if self.mask == "observation":
             observation["action_mask"] = np.concatenate(self.legal).astype(np.int8)
-        return observation, {"action_mask": self.legal} if self.mask == "info" else {}
+        in_info = self.mask == "info"
+        return observation, {
+            "action_mask": mask_of(self.action_space, self.legal)
+        } if in_info else {}
+
+
+class Dose(gymnasium.Env):
+    """For ten steps, it pays for the shown option and for an amount that depends on it."""
+
+    observation_space = spaces.Discrete(2)
+    action_space = spaces.Tuple([spaces.Discrete(2), spaces.Box(0, 1, (1,))])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.left, self.shown = 10, int(self.np_random.integers(2))
+        return self.shown, {}
+
+    def step(self, action):
+        choice, amount = action
+        reward = float(choice == self.shown) * (1 - abs(float(amount[0]) - 0.8 * self.shown))
+        self.left, self.shown = self.left - 1, int(self.np_random.integers(2))
+        return self.shown, reward, False, not self.left, {}
+
+
+def masked_bazaars(num_envs):
+    return gymnasium.vector.SyncVectorEnv([lambda: Bazaar("mixed", "info")] * num_envs)
 
 
 class Crowd:

@@ -18,7 +18,8 @@ for note in Path(sys.argv[1]).absolute().glob("*/policy*.md"):
     for step in range(len(next(iter(seen.values())))):
         scope["inputs"] |= {name: x[step][None] for name, x in seen.items()}
         exec(call, scope)
-        actions.append(np.asarray(scope["outputs"]["action"])[0])
+        parts = [np.asarray(x)[0] for k, x in sorted(scope["outputs"].items()) if k[:6] == "action"]
+        actions.append(np.concatenate(parts, axis=None) if parts[1:] else parts[0])
         if "state" in scope["inputs"]:
             scope["inputs"]["state"] = np.asarray(scope["outputs"]["next_state"])
     np.save(f"{note.stem}.npy", actions)

@@ -6,6 +6,8 @@ With --steerer, an agent of a second team asks at every other step, and gets its
 It has Unity's default discrete branch of size 1 too. With --sensors, the Pickers also have the
 sensors of `more_sensors`, and --channels-first gives the order of version 3.0 of the package.
 
+With --hybrid, each Picker also gives a number, which is added to its reward.
+
 With --clocks, there are only agents that each ask at their own period. See `Clocks`.
 
 The file port-NUMBER lists the proxy variables, and whatever the side channels have set.
@@ -61,7 +63,7 @@ class Scene:
         for seat, action in enumerate(actions[PICKER].value):
             [choice], cue = action.discrete_actions, self.cues[seat]
             assert choice != (cue + 1) % 3, "a masked action"
-            reward = float(choice == cue)
+            reward = float(choice == cue) + sum(action.continuous_actions)
             if self.time % 4 == 0:
                 self.ask(output, self.ids[seat], reward, done=True, max_step_reached=seat == 2)
                 self.ids[seat], reward = next(self.numbers), 0
@@ -175,13 +177,16 @@ def settings_in(data):
             yield body[4 : 4 + first].decode(), struct.unpack("<f", body[-4:])
 
 
-def describe_behaviours(message, described):
+def describe_behaviours(message, described, is_hybrid):
     """Unity describes a behaviour only when one of its agents first reports."""
     for name in set(message.unity_output.rl_output.agentInfos) - described:
         described.add(name)
         brains = message.unity_output.rl_initialization_output.brain_parameters
         spec = brains.add(brain_name=name).action_spec
-        spec.num_continuous_actions, spec.num_discrete_actions = 2 * (name == STEERER), 1
+        spec.num_continuous_actions, spec.num_discrete_actions = (
+            2 if name == STEERER else int(is_hybrid),
+            1,
+        )
         spec.discrete_branch_sizes.append({PICKER: 3, STEERER: 1}.get(name, 2))
 
 
@@ -195,6 +200,7 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--mlagents-port", type=int)
     parser.add_argument("--steerer", action="store_true")
+    parser.add_argument("--hybrid", action="store_true")
     parser.add_argument("--sensors", action="store_true")
     parser.add_argument("--channels-first", action="store_true")
     parser.add_argument("--clocks", nargs="+")
@@ -219,7 +225,7 @@ def main():
             scene.reset(message.unity_output.rl_output)
         else:
             scene.step(message.unity_output.rl_output, order.agent_actions)
-        describe_behaviours(message, described)
+        describe_behaviours(message, described, options.hybrid)
 
 
 if __name__ == "__main__":

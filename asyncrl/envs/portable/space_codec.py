@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Any
 
@@ -10,18 +11,32 @@ import numpy as np
 from asyncrl.errors import InputError
 
 _LEAVES = ("Box", "Discrete", "MultiDiscrete", "MultiBinary")
+_ADVICE = (
+    f"asyncrl takes {', '.join(_LEAVES)}, and a Dict or Tuple of those. A wrapper in env.wrappers "
+    "can convert it."
+)
 
 
 def encode_both(observation: Any, action: Any, owner: str = "") -> list[dict[str, Any]]:
     """An environment's two spaces. `owner` begins their names in errors."""
-    encoded = _encode(action, f"{owner}action")
-    dtype = np.dtype(getattr(action, "dtype", None))
+    encoded = encode(action, f"{owner}action")
+    unreadable = left_out(encoded)
+    if unreadable:
+        raise InputError(f"no network can choose {unreadable[0]}. {_ADVICE}")
+    _add_types(action, encoded)
+    return [encode(observation, f"{owner}observation"), encoded]
+
+
+def _add_types(space: Any, encoded: dict[str, Any]) -> None:
+    """An environment gets its choices in the type of integer that its space has."""
+    for key, item in zip(encoded.get("keys", itertools.count()), encoded.get("items", [])):
+        _add_types(space.spaces[key], item)
+    dtype = np.dtype(getattr(space, "dtype", None))
     if "Discrete" in encoded["type"] and dtype.kind in "iu" and dtype != np.int64:
         encoded["dtype"] = dtype.name
-    return [_encode(observation, f"{owner}observation"), encoded]
 
 
-def _encode(space: Any, name: str, is_part: bool = False) -> dict[str, Any]:
+def encode(space: Any, name: str, is_part: bool = False) -> dict[str, Any]:
     """A part that no network can read, such as text, becomes an empty Dict."""
     kinds = [kind.__name__ for kind in type(space).__mro__]
     kind = next((known for known in (*_LEAVES, "Dict", "Tuple") if known in kinds), None)
@@ -40,17 +55,14 @@ def _encode(space: Any, name: str, is_part: bool = False) -> dict[str, Any]:
         if {type(key) for key in space.spaces} not in ({str}, {int}, set()):
             raise InputError(f"the keys of {name} should be text, not {list(space.spaces)}.")
         keys = sorted(space.spaces)
-        items = [_encode(space.spaces[key], f"{name}[{key!r}]", True) for key in keys]
+        items = [encode(space.spaces[key], f"{name}[{key!r}]", True) for key in keys]
         return {"type": kind, "keys": keys, "items": items}
     if kind == "Tuple":
-        items = [_encode(x, f"{name}[{i}]", True) for i, x in enumerate(space.spaces)]
+        items = [encode(x, f"{name}[{i}]", True) for i, x in enumerate(space.spaces)]
         return {"type": kind, "items": items}
     if is_part:
         return {"type": "Dict", "keys": [], "items": [], "left_out": f"{name} (a {kinds[0]})"}
-    raise InputError(
-        f"{name} is a {kinds[0]}. asyncrl takes {', '.join(_LEAVES)}, and observations that are a "
-        "Dict or Tuple of those. A wrapper in env.wrappers can convert it."
-    )
+    raise InputError(f"{name} is a {kinds[0]}. {_ADVICE}")
 
 
 def left_out(content: dict[str, Any]) -> list[str]:

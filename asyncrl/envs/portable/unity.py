@@ -50,7 +50,7 @@ class UnityScene(Scene):
             sensors = zip(spec.observation_specs, self._cameras[behaviour])
             seen = {"type": "Tuple", "items": [x.space(is_camera) for x, is_camera in sensors]}
             for slot in self._slots[behaviour]:
-                spaces[slot] = [seen, _action_space(behaviour, spec.action_spec)]
+                spaces[slot] = [seen, _action_space(spec.action_spec)]
                 teams[slot] = behaviour.partition("?")[0]
         name, limit = self.recipe.name, self.recipe.step_limit
         return About(name, "a Unity scene", spaces, teams, limit, None, may_wait=True)
@@ -122,7 +122,7 @@ class UnityScene(Scene):
                 alive[behaviour].update(asking.agent_id.tolist())
                 counts[behaviour] = max(counts[behaviour], len(alive[behaviour]))
                 if len(asking):
-                    self._set_actions(behaviour, _first_legal(asking, spec.action_spec))
+                    self._client.set_actions(behaviour, _first_legal(asking, spec.action_spec))
             if steps_left:
                 self._client.step()
         return counts
@@ -187,17 +187,19 @@ class UnityScene(Scene):
         return free[0]
 
     def _send_actions(self, actions: dict[str, Any]) -> None:
-        for behaviour in self._specs:
-            numbers = self._client.get_steps(behaviour)[0].agent_id.tolist()
-            if numbers:
-                rows = [np.ravel(actions[self._assigned[behaviour, x]]) for x in numbers]
-                self._set_actions(behaviour, np.array(rows))
-
-    def _set_actions(self, behaviour: str, rows: Any) -> None:
-        spec = self._client.behavior_specs[behaviour].action_spec
-        actions = spec.empty_action(len(rows))
-        (actions.add_continuous if spec.continuous_size else actions.add_discrete)(rows)
-        self._client.set_actions(behaviour, actions)
+        for behaviour, specs in self._specs.items():
+            numbers, spec = (
+                self._client.get_steps(behaviour)[0].agent_id.tolist(),
+                specs.action_spec,
+            )
+            if not numbers:
+                continue
+            rows = [actions[self._assigned[behaviour, x]] for x in numbers]
+            sent = spec.empty_action(len(rows))
+            adders = [sent.add_continuous] * bool(spec.continuous_size) + [sent.add_discrete]
+            for add, part in zip(adders, zip(*rows) if _is_hybrid(spec) else [rows]):
+                add(np.array([np.ravel(x) for x in part]))
+            self._client.set_actions(behaviour, sent)
 
 
 class _Stats:
@@ -230,19 +232,26 @@ class _Stats:
         self._means, self._sums = {}, dict.fromkeys(self._sums, 0.0)
 
 
-def _action_space(behaviour: str, spec: Any) -> dict[str, Any]:
-    size, branches = spec.continuous_size, list(spec.discrete_branches)
-    if size and max(branches, default=0) > 1:  # A new behaviour in Unity has a branch of size 1.
-        raise InputError(f"{behaviour} should have continuous or discrete actions, not both.")
-    if size:
-        return space_codec.box(-1, 1, [size], np.float32)
+def _is_hybrid(spec: Any) -> bool:
+    """A new behaviour in Unity has a branch of size 1, which offers no choice."""
+    return bool(spec.continuous_size) and max(spec.discrete_branches, default=0) > 1
+
+
+def _action_space(spec: Any) -> dict[str, Any]:
+    amounts = space_codec.box(-1, 1, [spec.continuous_size], np.float32)
+    branches = list(spec.discrete_branches)
+    if _is_hybrid(spec):
+        return {"type": "Tuple", "items": [amounts, space_codec.multi_discrete(branches)]}
+    if spec.continuous_size:
+        return amounts
     if len(branches) == 1:
         return {"type": "Discrete", "n": branches[0], "start": 0}
     return space_codec.multi_discrete(branches)
 
 
 def _first_legal(asking: Any, spec: Any) -> Any:
-    """An action for each agent that asks: zeros, or the first options that are not masked."""
-    if spec.continuous_size or not asking.action_mask:
-        return np.zeros((len(asking), spec.continuous_size or spec.discrete_size))
-    return np.stack([forbidden.argmin(axis=1) for forbidden in asking.action_mask], axis=1)
+    """An action for each agent that asks: zeros, and the first options that are not masked."""
+    actions = spec.empty_action(len(asking))
+    if asking.action_mask:
+        actions.add_discrete(np.stack([x.argmin(axis=1) for x in asking.action_mask], axis=1))
+    return actions

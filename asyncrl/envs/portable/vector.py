@@ -89,7 +89,7 @@ class Vector(Simulation):
         self._resetting, ended = self._none, terminated | truncated
         step = VectorStep(seen, masks, rewards, terminated, truncated, self._none, {}, {})
         if not self._recipe.autoresets:
-            step.infos[0] = numbers_in(_row_of(info, 0))
+            step.infos[0] = numbers_in(row_of(info, 0))
         return self._ending(step, ended, info) if np.count_nonzero(ended) else step
 
     def call(self, method: str, arguments: list[Any], keywords: dict[str, Any]) -> None:
@@ -109,14 +109,14 @@ class Vector(Simulation):
         is_same_step = self._mode == _SAME_STEP
         last_info = info.get("final_info", {}) if is_same_step else info
         for row in ended.nonzero()[0].tolist():
-            last = _row_of(last_info, row)
+            last = row_of(last_info, row)
             step.infos[row] = numbers_in(last)
             if not step.truncated[row]:
                 continue
             if not is_same_step:
-                step.finals[row] = (_row_of(step.observations, row), _row_of(step.masks, row))
+                step.finals[row] = (row_of(step.observations, row), row_of(step.masks, row))
             elif "final_obs" in info:
-                step.finals[row] = (_row_of(info["final_obs"], row), last.get(MASK))
+                step.finals[row] = (row_of(info["final_obs"], row), last.get(MASK))
             else:
                 raise broken(self._recipe.name, "it truncated an episode, and gave no final_obs")
         if self._mode == _NEXT_STEP:
@@ -127,7 +127,7 @@ class Vector(Simulation):
         options = self._recipe.reset_arguments(None).get("options", {})
         seen, masks = self._reset(options={**options, "reset_mask": ended})
         if masks is not None and step.masks is not None:  # A reset says nothing of the other rows.
-            masks = [_row_of(masks if x else step.masks, row) for row, x in enumerate(ended)]
+            masks = [row_of(masks if x else step.masks, row) for row, x in enumerate(ended)]
         return step._replace(observations=seen, masks=masks)
 
     def _reset(self, **arguments: Any) -> tuple[Any, Any]:
@@ -141,14 +141,14 @@ class Vector(Simulation):
         return self._masks() if masks is None and self._masks is not None else masks
 
 
-def _row_of(batch: Any, row: int) -> Any:
+def row_of(batch: Any, row: int) -> Any:
     """A copy of one row. In an `info`, the flags under `_NAME` say which rows have a `NAME`."""
     if isinstance(batch, Mapping):
         flagged = {f"_{key}" for key in batch}
-        present = (k for k in batch if k not in flagged and _row_of(batch.get(f"_{k}", True), row))
-        return {key: _row_of(batch[key], row) for key in present}
+        present = (k for k in batch if k not in flagged and row_of(batch.get(f"_{k}", True), row))
+        return {key: row_of(batch[key], row) for key in present}
     if isinstance(batch, tuple):
-        return tuple(_row_of(part, row) for part in batch)
+        return tuple(row_of(part, row) for part in batch)
     if not (isinstance(batch, list) or getattr(batch, "ndim", 0) > 0) or row >= len(batch):
         return batch
     return batch[row].copy() if isinstance(batch[row], np.ndarray) else batch[row]

@@ -125,7 +125,9 @@ def inspect_env(
         if len(resets) == 1 and resets[0] > _SLOW_RESET:  # The first may load or compile something.
             batch.reset([0])
         while_open()
-    masks = {spaces.mask for spaces in policies.values() if not spaces.continuous} or {"none"}
+    masks = {spaces.mask for spaces in policies.values() if not spaces.actions.continuous} or {
+        "none"
+    }
     derived = {"name": inner.about.name}
     if len(masks) == 1:
         derived["action_mask"] = masks.pop()

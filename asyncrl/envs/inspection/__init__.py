@@ -1,0 +1,1 @@
+"""What trying an environment before a run reveals about it."""
