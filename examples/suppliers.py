@@ -52,7 +52,7 @@ class Shop(gymnasium.Env):
         }
 
 
-def rule(observation, highest_price=14.5, levels=(440, 460)):
+def rule(observation, highest_price=13.5, levels=(440, 480)):
     """Order up to a level, from the market if it is cheap. A grid search found these numbers."""
     supplier = MARKET if observation["market_price"][0] < highest_price else FACTORY
     missing = levels[supplier] - observation["on_hand"] - observation["arriving"].sum()

@@ -11,6 +11,7 @@ from asyncrl.config.presets import TransitionSettings
 from asyncrl.config.settings import Settings
 from asyncrl.envs.spaces import Spaces
 from asyncrl.errors import InputError, RunError
+from asyncrl.networks import training
 from asyncrl.networks.local import Models, memory_inputs, memory_widths
 from asyncrl.rl import returns
 from asyncrl.rl.exploration import Behaviour, anneal
@@ -166,13 +167,16 @@ class Algorithm(ABC):
         *more: Tensor,
         state: Named | None = None,
         restarts: Tensor = None,
+        for_targets: bool = False,
     ) -> Named:
         """A model's outputs for [N, ...] observations, and any further inputs.
 
         With [B, T] `restarts`, they are T steps of B sequences, time-major, that begin in `state`.
+        A call that is only `for_targets` never uses Keras's training mode.
         """
         parts = [observations[name] for name in self.spaces.parts]
-        return model([*parts, *more, *memory_inputs(state or {}, restarts)])
+        inputs = [*parts, *more, *memory_inputs(state or {}, restarts)]
+        return model(inputs) if for_targets else training.call(model, inputs)
 
     def unroll(self, models: Models, batch: Trajectory) -> Named:
         """The model's outputs at each step, as [T, B, ...]."""
@@ -186,4 +190,4 @@ class Algorithm(ABC):
         """The outputs for the batch's `bootstrap_observations`, given the `unroll`'s `outputs`."""
         rows = tf.where(returns.bootstrap_rows(batch.truncated))
         state = {name: tf.gather_nd(outputs[name], rows) for name in batch.start_state}
-        return self.apply(models[MAIN], batch.bootstrap_observations, state=state)
+        return self.apply(models[MAIN], batch.bootstrap_observations, state=state, for_targets=True)

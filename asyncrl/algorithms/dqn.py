@@ -6,6 +6,7 @@ LSTM it learns from sequences, after a burn-in from a stored state (Kapturowski 
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pydantic import model_validator
@@ -102,9 +103,8 @@ class DQN(Algorithm):
     def _transition_targets(self, online: Models, targets: Models, batch: Transitions) -> Any:
         """The Q-values of the actions that were taken, their targets and their weights."""
         q = self.apply(online[MAIN], batch.observations)["q"]
-        values = self._state_values(
-            lambda models: self.apply(models[MAIN], batch.next_observations), online, targets
-        )
+        following = partial(self.apply, observations=batch.next_observations, for_targets=True)
+        values = self._state_values(following, online[MAIN], targets[MAIN])
         return (
             self.value_of(q, batch.actions),
             batch.returns + batch.discounts * values,

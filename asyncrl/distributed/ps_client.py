@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,9 @@ class ParameterStore:
         self.generation = generation
         self.abandon = session.abandon
         self._call = session.call
-        self._devices = devices
+        self._devices, self._spec = devices, spec
+        self.frozen = cache(partial(self._untrained, "frozen"))
+        """Gives the frozen weights, which travel only once."""
         self._target_groups = list(spec.targets)
         self._state_of = partial(ServerState, generation, devices, spec)
         with session.graph.as_default():
@@ -102,6 +104,14 @@ class ParameterStore:
             np.float64
         )
 
+    def blend_statistics(self, statistics: np.ndarray, share: float) -> np.ndarray:
+        """Move the networks' shared statistics towards these by a share. Returns the result."""
+        request = np.concatenate([statistics, [share]], dtype=np.float32)
+        return self._request(ServerState.blend_statistics, [request])[0]
+
+    def statistics(self) -> np.ndarray:
+        return self._untrained("statistics")
+
     def sync_targets(self) -> Status:
         """Copy the weights to the target networks."""
         return _status(self._call(self._build_sync_targets)[0])
@@ -132,7 +142,9 @@ class ParameterStore:
                 arrays.append(np.array([group.updates], np.float64))
         arrays.append(np.array([state.steps, state.episodes], np.float64))
         arrays += [np.array([state.target_step], np.float64), state.normalizers]
+        arrays += [state.frozen, state.statistics]
         self._call(self._build_restore, (), *arrays)
+        self.frozen.cache_clear()
         return self.heartbeat(state.seconds, stop=False)
 
     def heartbeat(self, seconds: float, stop: bool, commands: int = 0) -> Status:
@@ -153,9 +165,8 @@ class ParameterStore:
                 role: np.concatenate([next(values) for _ in shards]) for role in shards[0].vectors
             }
             groups[name] = GroupState(vectors, int(next(values)[0]))
-        return SharedState(
-            groups, status.steps, status.episodes, status.target_step, status.seconds, next(values)
-        )
+        counters = (status.steps, status.episodes, status.target_step, status.seconds)
+        return SharedState(groups, *counters, next(values), self.frozen(), self.statistics())
 
     def discard(self) -> None:
         """Free whatever is left of this generation."""
@@ -166,7 +177,14 @@ class ParameterStore:
     def _restored(self) -> list[Tensor]:
         shards = [shard for shards in self._shards.values() for shard in shards]
         sliced = [handle for s in shards for handle in (*s.vectors.values(), s.updates)]
-        return [*sliced, self._first.counts, self._first.target_step, self._first.normalizers]
+        first = self._first
+        whole = [first.counts, first.target_step, first.normalizers, first.frozen, first.statistics]
+        return sliced + whole
+
+    def _untrained(self, kind: str) -> np.ndarray:
+        if not getattr(self._spec, f"{kind}_size"):
+            return np.zeros(0, np.float32)
+        return self._request(ServerState.read_untrained, [np.zeros(1, np.float32)], kind)[0]
 
     def _request(self, serve: Callable[..., Tensor], requests: list[np.ndarray], *key: Any) -> Any:
         """Run a method of `ServerState` on as many servers as there are requests."""

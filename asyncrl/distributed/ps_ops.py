@@ -36,20 +36,24 @@ class StoreSpec(NamedTuple):
     targets: Mapping[str, float]
     optimizer: OptimizerSettings
     normalizer_size: int = 0
+    frozen_size: int = 0
+    statistics_size: int = 0
 
     @classmethod
     def of(cls, policies: PolicySet, networks: LocalNetworks) -> "StoreSpec":
         sizes = {group: layout.size for group, layout in networks.layouts.items()}
-        return cls(sizes, policies.targets, policies.settings.optimizer, policies.normalizers.size)
+        others = (policies.normalizers, networks.frozen.layout, networks.statistics.layout)
+        return cls(sizes, policies.targets, policies.settings.optimizer, *(x.size for x in others))
 
     @property
     def call_seconds(self) -> float:
         """A call that takes longer has failed."""
-        return timeouts.TRANSFER + sum(self.sizes.values()) / _SLOWEST_WEIGHTS_A_SECOND
+        weights = sum(self.sizes.values()) + self.frozen_size
+        return timeouts.TRANSFER + weights / _SLOWEST_WEIGHTS_A_SECOND
 
 
 class ServerState:
-    """Handles in the current graph. The first server also has counters, normalizers and reports."""
+    """Handles in the current graph. The first server also has all that is not sliced."""
 
     def __init__(
         self, generation: str, devices: Sequence[str], spec: StoreSpec, number: int
@@ -67,6 +71,10 @@ class ServerState:
                 self.target_step = variable(f"{generation}/target_step", tf.float64, [1])
                 self.normalizers = variable(
                     f"{generation}/moments", tf.float64, [spec.normalizer_size]
+                )
+                self.frozen = variable(f"{generation}/frozen", tf.float32, [spec.frozen_size])
+                self.statistics = variable(
+                    f"{generation}/statistics", tf.float32, [spec.statistics_size]
                 )
                 self.control = variable(f"{generation}/heartbeat", tf.float64, [4])
         self._report_queue = f"reports-{generation}"
@@ -120,6 +128,17 @@ class ServerState:
             released = tf.raw_ops.ConsumeMutexLock(mutex_lock=lock)
         with tf.control_dependencies([released]):
             return _words(result)
+
+    def blend_statistics(self, request: Tensor) -> Tensor:
+        """A task's statistics, then the share by which the run's are to move towards them."""
+        own, share = request[:-1], request[-1]
+        blended = (1 - share) * read(self.statistics) + share * own
+        # Another task's blend may be lost, but the result always lies between sound values.
+        with tf.control_dependencies([assign(self.statistics, blended)]):
+            return tf.identity(blended)
+
+    def read_untrained(self, request: Tensor, kind: str) -> Tensor:
+        return read(getattr(self, kind))
 
     def publish(self, request: Tensor, roles: Sequence[Sequence[str]]) -> Tensor:
         """A vector for each group and role, then the target's step and each group's updates."""

@@ -10,6 +10,7 @@ from asyncrl.envs.portable.seeding import globals_preserved
 from asyncrl.errors import RunError
 from asyncrl.learning.loop import Policy
 from asyncrl.learning.normalizers import reward_factor_of
+from asyncrl.learning.snapshots import flat_weights
 from asyncrl.networks.layout import RETURNS
 from asyncrl.networks.local import LocalNetworks, Models
 from asyncrl.rl.trajectory import Named
@@ -25,8 +26,7 @@ class TrainedPolicies:
         self.behaviours = choose_behaviours(policies, policy, epsilon)
         with globals_preserved():  # Keras draws seeds from the global random generators.
             self._networks = networks = LocalNetworks(policies.build)
-        for group, layout in networks.layouts.items():
-            networks.load(group, layout.join(checkpoint.named(group, "weights")))
+        networks.load_all(*flat_weights(networks, checkpoint.network))
         layout = policies.normalizers
         self._normalizers = layout.split(layout.join(checkpoint.normalizers))
         networks.set_normalizers(self._normalizers)

@@ -12,7 +12,7 @@ from asyncrl.backend.framework import Model, Tensor, keras
 from asyncrl.envs.parts import Part, choices_of
 from asyncrl.envs.policies import qualified
 from asyncrl.envs.spaces import Spaces
-from asyncrl.networks.custom import weight_shapes
+from asyncrl.networks.custom import named_weights
 from asyncrl.networks.layout import Layout, normalized_parts
 from asyncrl.networks.local import STATE_SUFFIX, in_float32, memory_widths
 from asyncrl.rl.distributions import Categorical, Mixed, categorical_kind, distribution_of
@@ -104,11 +104,13 @@ def _call_exported(layer: Any, *arguments: Any, **keywords: Any) -> Any:
 def _trained(checkpoint: Checkpoint, policy: str) -> Model:
     algorithm = make_algorithm(checkpoint.settings, checkpoint.policies[policy])
     model = algorithm.build()[algorithm.policy_group]
-    layout = Layout(weight_shapes(model))
-    stored = checkpoint.named(qualified(policy, algorithm.policy_group), "weights")
-    arrays = layout.split(layout.join(stored)).values()
-    for variable, array in zip(model.trainable_variables, arrays, strict=True):
-        variable.assign(array)
+    weights = named_weights(model)
+    stored = checkpoint.network(qualified(policy, algorithm.policy_group))
+    Layout({name: tuple(x.shape) for name, x in weights.items()}).check(stored)
+    for name, weight in weights.items():
+        weight.assign(stored[name].astype(weight.dtype))
+    for layer in model._flatten_layers():
+        getattr(layer, "finalize_state", lambda: None)()  # Normalization keeps derived tensors.
     for layer in (x for x in model.layers if hasattr(x, "normalizer_name")):
         moments = checkpoint.normalizers[f"{policy}/{layer.normalizer_name}"]
         layer.assignments(*mean_and_factor(moments))

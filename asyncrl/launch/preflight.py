@@ -181,15 +181,15 @@ def try_agent(plan: Plan) -> None:
     replica = Replica(policies := PolicySet(settings, plan.problem.policies), rng, learns=True)
     if plan.init_from is not None:
         warm_state(plan.init_from, policies, replica.networks)
+    untrained = replica.networks.initial_untrained()
     policies.first.noise(1, rng)
     make_batch_sources(replica, plan.problem.frame_stack)
     with tf.Graph().as_default():
         shard = Shard("preflight", slice(0, 2), "", None)
         shard.update(settings.optimizer, tf.zeros(2), tf.constant(0.0), None)
     if is_path(settings.algo.name):
-        for group in replica.networks.online:
-            weights = replica.networks.initial_weights(group)
-            replica.networks.load(group, weights, target=group in policies.targets)
+        networks = replica.networks
+        networks.load_all({x: networks.initial_weights(x) for x in networks.online}, untrained)
         rollouts, _ = Actor(0, replica, _BlankBatch(policies.spaces), rng).unroll(0, 0, 0.0)
         sources: Any = dict.fromkeys(
             policies.spaces, Fresh(policies.first.n_step, settings.algo.gamma)

@@ -18,6 +18,7 @@ from asyncrl.learning.compiled import NORM
 from asyncrl.learning.replica import Replica
 from asyncrl.learning.scheduling import Accelerated, Done, InTurn, Kind
 from asyncrl.networks.local import variables_of
+from asyncrl.networks.training import SideEffects, training
 from asyncrl.rl.trajectory import Named, Rollout, Trajectory
 
 Apply = Callable[[str, Tensor, Tensor], list[Any]]
@@ -151,19 +152,27 @@ class Learner:
         online, targets = self._replica.networks.of(policy)
         algorithm = self._replica.policies.algorithms[policy]
 
-        def terms() -> tuple[list[Tensor], Loss]:
-            loss = algorithm.loss(group, online, targets, batch)
+        def terms() -> tuple[list[Tensor], tuple[Loss, SideEffects]]:
+            with training(online[group]) as effects:
+                loss = algorithm.loss(group, online, targets, batch)
             weights = online[group].trainable_variables
             penalties = [x.regularizer(x) for x in weights if x.regularizer is not None]
-            return [loss.value, *penalties], loss
+            return [loss.value, *penalties, *effects.losses], (loss, effects)
 
-        parts, loss = self._replica.networks.differentiate(terms, variables_of(online[group]))
+        differentiate = self._replica.networks.differentiate
+        parts, (loss, effects) = differentiate(terms, variables_of(online[group]))
         gradient = tf.concat([tf.reshape(part, [-1]) for part in parts], axis=0)
         norm = tf.sqrt(2 * tf.nn.l2_loss(gradient))
         limit = algorithm.settings.optimizer.max_grad_norm
         if limit is not None:
             gradient *= limit / tf.maximum(norm, limit)
+        if effects.changes:
+            with tf.control_dependencies(effects.commit(tf.math.is_finite(norm))):
+                norm = tf.identity(norm)
         results = {NORM: norm, **loss.statistics}
+        if effects.losses:
+            owner = "" if group == algorithm.value_group else f"{group}_"
+            results[f"{owner}network_loss"] = tf.add_n(effects.losses)
         needs_priorities = algorithm.settings.replay.name == "prioritized"
         if loss.priorities is not None or (needs_priorities and group == algorithm.value_group):
             results["priorities"] = loss.required_priorities()

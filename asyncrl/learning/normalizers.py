@@ -1,6 +1,7 @@
-"""A task's share in the running statistics of observations and returns."""
+"""A task's share in the running statistics of observations and returns, and in those of layers."""
 
 import math
+import time
 from typing import Protocol
 
 import numpy as np
@@ -14,6 +15,8 @@ from asyncrl.rl.trajectory import Rollout, Trajectory
 _EAGER_EXCHANGES = 20
 _ROLLOUTS_BETWEEN_EXCHANGES = 10
 """This holds after the eager exchanges, when one rollout hardly moves the statistics."""
+_OLDEST_STATISTICS = 0.25
+"""In seconds. The statistics of layers follow the weights, so they never settle."""
 _MOST_DRIFT = 0.1
 """A larger relative change of the reward factor causes an early exchange."""
 _LEAST_SPREAD = 0.1
@@ -23,9 +26,13 @@ _LEAST_SPREAD = 0.1
 class MomentStore(Protocol):
     def merge_moments(self, moments: np.ndarray) -> np.ndarray: ...
 
+    def blend_statistics(self, statistics: np.ndarray, share: float) -> np.ndarray: ...
+
+    def statistics(self) -> np.ndarray: ...
+
 
 class Normalizers:
-    def __init__(self, policies: PolicySet, networks: LocalNetworks) -> None:
+    def __init__(self, policies: PolicySet, networks: LocalNetworks, learns: bool = True) -> None:
         self._settings = policies.settings
         self._layout = layout = policies.normalizers
         self._networks = networks
@@ -33,7 +40,9 @@ class Normalizers:
         self._unsent = layout.split(np.zeros(layout.size))
         self._shared = layout.split(np.zeros(layout.size))
         self._returns: dict[str, np.ndarray | float] = {}
-        self._rollouts = 0
+        self._rollouts, self._exchanged_at = 0, 0.0
+        self._share = learns / (1 if self._settings.central else self._settings.workers)
+        """The part that this task has in the layers' statistics."""
 
     def observe(self, policy: str, trajectory: Trajectory) -> float:
         """Count a new trajectory. Returns what the reward factor is once that has been shared."""
@@ -53,19 +62,28 @@ class Normalizers:
         is_due = (
             self._rollouts <= _EAGER_EXCHANGES or not self._rollouts % _ROLLOUTS_BETWEEN_EXCHANGES
         )
+        if self._networks.statistics.layout.size and not self._settings.repeatable:
+            is_due |= time.monotonic() - self._exchanged_at > _OLDEST_STATISTICS
         if is_due or not all(
             math.isclose(x.reward_factor, self.reward_factor(x.policy), rel_tol=_MOST_DRIFT)
             for x in rollouts
         ):
             self.exchange(store)
 
-    def exchange(self, store: MomentStore) -> None:
+    def exchange(self, store: MomentStore, is_joining: bool = False) -> None:
         """Merge what this task has seen into everyone's moments, and use those from now on."""
-        layout = self._layout
+        layout, networks = self._layout, self._networks
+        if networks.statistics.layout.size:
+            if is_joining or not self._share:
+                shared = store.statistics()
+            else:
+                shared = store.blend_statistics(networks.read_statistics(), self._share)
+            networks.load_untrained(networks.statistics, shared)
+            self._exchanged_at = time.monotonic()
         if layout.size:
             unsent, self._unsent = self._unsent, layout.split(np.zeros(layout.size))
             self._shared = layout.split(store.merge_moments(layout.join(unsent)))
-            self._networks.set_normalizers(self._shared)
+            networks.set_normalizers(self._shared)
 
     def reward_factor(self, policy: str) -> float:
         moments = self._shared.get(f"{policy}/{RETURNS}")

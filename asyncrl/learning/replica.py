@@ -1,5 +1,7 @@
 """One task's copy of the model, which its actor and its learner share."""
 
+from typing import Any
+
 import numpy as np
 
 from asyncrl.algorithms.policy_set import PolicySet
@@ -24,10 +26,15 @@ class Replica:
         self.policies, self.settings, self.rng = policies, policies.settings, rng
         targets = policies.targets if learns else {}
         self.networks = kind(policies.build, targets, device, int(rng.integers(2**31)))
-        self.normalizers = Normalizers(policies, self.networks)
+        self.normalizers = Normalizers(policies, self.networks, learns)
         self.timings = Timings()
         self.revision = 0
         """It rises with each change of a setting that is part of a loss's graph."""
+
+    def join(self, store: Any) -> None:
+        """Take from a parameter store all that does not come with the weights."""
+        self.networks.load_untrained(self.networks.frozen, store.frozen())
+        self.normalizers.exchange(store, is_joining=True)
 
     def change(self, layer: Layer) -> None:
         """Change settings of a live run."""

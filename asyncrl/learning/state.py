@@ -54,6 +54,9 @@ class SharedState:
     seconds: float = 0.0
     normalizers: np.ndarray = field(default_factory=lambda: np.zeros(0))
     """Running moments, into which every worker merges its own."""
+    frozen: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
+    statistics: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
+    """These two are the weights that no optimizer trains."""
 
     @property
     def updates(self) -> int:

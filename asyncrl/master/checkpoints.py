@@ -69,7 +69,7 @@ class Checkpoints:
             scored_from=plan.start.scored_from,
             **scores,
         )
-        arrays = named_arrays(state, self._networks.layouts)
+        arrays = named_arrays(state, self._networks)
         normalizers = self.policies.normalizers.split(state.normalizers)
         return Checkpoint(plan.settings, plan.problem.policies, history, arrays, normalizers)
 

@@ -64,43 +64,49 @@ def _observation(spaces: Spaces, by_path: dict[Any, Tensor]) -> Any:
 
 
 def _check(model: Model, path: str) -> None:
-    """Workers share only trainable float32 weights, and acting must match learning."""
+    """Weights are shared as float32 numbers, and a policy that learns must be one that acted."""
     graph = tf.compat.v1.get_default_graph()
     for weight in model.weights:
-        if not weight.trainable:
-            raise InputError(
-                f"{path}: {weight.path} is not trainable, and workers share only trainable "
-                "weights. In place of batch normalization, use LayerNormalization."
-            )
-        if weight.constraint is not None or weight.dtype != "float32":
+        is_whole = not weight.trainable and "float" not in weight.dtype
+        if (weight.constraint and weight.trainable) or not (weight.dtype == "float32" or is_whole):
             raise InputError(f"{path}: {weight.path} should be float32, with no constraint.")
         if getattr(weight.value, "graph", None) is not graph:
             raise InputError(f"{path} should make new layers each time that it is called.")
     before = len(graph.get_operations())
-    model([tf.compat.v1.placeholder(tf.float32, x.shape) for x in model.inputs], training=True)
-    if len(model.losses) > sum(weight.regularizer is not None for weight in model.weights):
-        raise InputError(
-            f"{path}: a layer adds a loss, by activity_regularizer or add_loss, that no algorithm "
-            "would minimize. Only the regularizers of weights work."
-        )
+    model([tf.compat.v1.placeholder(tf.float32, x.shape) for x in model.inputs], training=False)
     for operation in graph.get_operations()[before:]:
         if re.search("Random|TruncatedNormal|Multinomial", operation.type):
             layer = "/".join(operation.name.split("/")[1:2])
             raise InputError(
-                f"{path}: {layer} draws random numbers, as dropout does, so the policy that learns "
-                "would not be the one that acted. Remove it. For noise, set network.noisy."
+                f"{path}: {layer} draws random numbers even when `training` is false, so the "
+                "policy that learns would not be the one that acted. To explore by noise, "
+                "set network.noisy instead."
             )
 
 
+def torsos_of(model: Model) -> list[Model]:
+    """The custom ones."""
+    models = (layer for layer in model.layers if isinstance(layer, keras.Model))
+    return [x for x in models if x.name.startswith(_TORSO_PREFIX)]
+
+
+def named_weights(model: Model) -> dict[str, Any]:
+    """The weights that a checkpoint holds, by names that are the same in every process.
+
+    The trainable ones come first, in Keras's order. Freezing a weight does not change its name.
+    """
+    names, untrained = {}, []
+    for torso in torsos_of(model):
+        weights, stem = torso.weights, torso.name.removeprefix(_TORSO_PREFIX)
+        for weight, name in zip(weights, _renumbered([w.path for w in weights]), strict=True):
+            names[id(weight)] = f"{stem}/{name}"
+        untrained += [weight for weight in weights if not weight.trainable]
+    return {names.get(id(x), x.path): x for x in (*model.trainable_variables, *untrained)}
+
+
 def weight_shapes(model: Model) -> dict[str, tuple[int, ...]]:
-    """Each trainable weight, in order, by a name that is the same in every process."""
-    names = {}
-    for torso in model.layers:
-        if isinstance(torso, keras.Model) and torso.name.startswith(_TORSO_PREFIX):
-            weights, stem = torso.trainable_variables, torso.name.removeprefix(_TORSO_PREFIX)
-            for weight, name in zip(weights, _renumbered([w.path for w in weights]), strict=True):
-                names[id(weight)] = f"{stem}/{name}"
-    return {names.get(id(v), v.path): tuple(v.shape) for v in model.trainable_variables}
+    """Of the trainable weights."""
+    return {name: tuple(x.shape) for name, x in named_weights(model).items() if x.trainable}
 
 
 def _renumbered(paths: list[str]) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from asyncrl.backend.calls import Call
 from asyncrl.backend.framework import Tensor, tf
-from asyncrl.networks.local import LocalNetworks, variables_of
+from asyncrl.networks.local import LocalNetworks
 from asyncrl.rl.trajectory import Named
 
 
@@ -26,9 +26,6 @@ class EagerNetworks(LocalNetworks):
             terms, result = function()
         return tape.gradient(terms, variables, unconnected_gradients="zero"), result
 
-    def initial_weights(self, group: str) -> np.ndarray:
-        return np.concatenate([x.numpy().ravel() for x in variables_of(self.online[group])])
-
     @contextmanager
     def _scope(self) -> Iterator[None]:
         with tf.device(self.device):
@@ -36,3 +33,9 @@ class EagerNetworks(LocalNetworks):
 
     def _bind(self, effects: Callable[..., Any], *inputs: tuple[Any, ...]) -> Call:
         return lambda *arrays: effects(*map(tf.constant, arrays))
+
+    def _read(self, weights: list[Any]) -> list[np.ndarray]:
+        return [weight.numpy() for weight in weights]
+
+    def _initial_values(self, weights: list[Any]) -> list[np.ndarray]:
+        return self._read(weights)

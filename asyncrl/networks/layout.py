@@ -36,7 +36,7 @@ class Layout:
             for (name, shape), piece in zip(self.shapes.items(), pieces, strict=True)
         }
 
-    def join(self, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+    def check(self, arrays: Mapping[str, np.ndarray]) -> None:
         for name in sorted(self.shapes.keys() | arrays.keys()):
             found = arrays[name].shape if name in arrays else "nothing"
             wanted = self.shapes.get(name, "nothing")
@@ -44,6 +44,9 @@ class Layout:
                 raise InputError(
                     f"the checkpoint has {found} for {name}; the network has {wanted}."
                 )
+
+    def join(self, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+        self.check(arrays)
         pieces = [arrays[name].ravel() for name in self.shapes]
         return np.concatenate(pieces or [np.zeros(0)], dtype=self.dtype)
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, partial
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,10 @@ from asyncrl.backend.framework import Model, Tensor, keras, tf
 from asyncrl.backend.process import hide_gpus
 from asyncrl.backend.resources import placeholder
 from asyncrl.envs.policies import unqualified
+from asyncrl.errors import InputError
 from asyncrl.networks.custom import weight_shapes
 from asyncrl.networks.layout import Layout
+from asyncrl.networks.untrained import UntrainedWeights, frozen_and_statistics, seed_states
 from asyncrl.rl.moments import mean_and_factor
 from asyncrl.rl.trajectory import Named
 
@@ -63,7 +66,7 @@ class LocalNetworks:
         device: ComputeDevice = CPU,
         seed: int | None = None,
     ) -> None:
-        """The `seed` is for the random operations of traced functions."""
+        """The `seed` is for random layers, and for the random operations of traced functions."""
         hide_gpus()
         self.device = device.device
         self.session = tf.compat.v1.Session(graph=tf.Graph(), config=device.config())
@@ -72,10 +75,13 @@ class LocalNetworks:
             self.online = build()
             built = self.session.graph.get_operations()
             copies = build() if target_groups else {}
+            self.targets = {group: copies[group] for group in target_groups}
+            self.frozen, self.statistics = frozen_and_statistics(self.online, self.targets)
         self._assigned = [operation for operation in built if operation.type.startswith("Assign")]
-        self.targets = {group: copies[group] for group in target_groups}
         self.layouts = {group: Layout(weight_shapes(model)) for group, model in self.online.items()}
         self._loader = cache(self._bind_loader)
+        self._untrained_loader = cache(lambda kind: self._bind(kind.assignments, (tf.float32,)))
+        self._seed_layers(seed)
         self._redraw = self._bind_redraw()
         self.is_noisy = self._redraw is not None
         self.set_noise(None)
@@ -102,16 +108,38 @@ class LocalNetworks:
 
     def initial_weights(self, group: str) -> np.ndarray:
         """Fresh weights from the layers' initializers, or whatever a builder loaded over those."""
-        variables = variables_of(self.online[group])
-        initializers = {v.handle.ref(): v.initializer for v in variables}
-        self.session.run(list(initializers.values()))
-        for operation in self._assigned:
-            if initializers.get(operation.inputs[0].ref(), operation) is not operation:
-                self.session.run(operation)
-        return np.concatenate([value.ravel() for value in self.session.run(variables)])
+        values = self._initial_values(self.online[group].trainable_variables)
+        return np.concatenate([value.ravel() for value in values])
+
+    def initial_untrained(self) -> list[np.ndarray]:
+        """The same for the frozen weights and for the statistics."""
+        vectors = []
+        for kind in (self.frozen, self.statistics):
+            values = self._initial_values(kind.weights)
+            for weight, value in zip(kind.weights, values, strict=True):
+                if not (np.isfinite(value).all() and np.array_equal(np.float32(value), value)):
+                    raise InputError(f"{weight.path} should hold finite numbers that fit float32.")
+            vectors.append(kind.vector(values))
+        return vectors
+
+    def load_untrained(self, kind: UntrainedWeights, vector: np.ndarray) -> None:
+        """Into the target networks too."""
+        if kind.layout.size:
+            self._untrained_loader(kind)(vector)
+
+    def read_statistics(self) -> np.ndarray:
+        return self.statistics.vector(self._read(self.statistics.weights))
 
     def load(self, group: str, weights: np.ndarray, target: bool = False) -> None:
         self._loader(group, target)(weights)
+
+    def load_all(self, trainable: Mapping[str, np.ndarray], untrained: list[np.ndarray]) -> None:
+        """Every weight of every network. The frozen ones come before the statistics."""
+        for group, weights in trainable.items():
+            for is_target in {False, group in self.targets}:
+                self.load(group, weights, is_target)
+        for kind, vector in zip((self.frozen, self.statistics), untrained, strict=True):
+            self.load_untrained(kind, vector)
 
     def assignments(self, group: str, weights: Tensor, target: bool = False) -> list[Any]:
         """The operations that load a flat tensor."""
@@ -142,6 +170,25 @@ class LocalNetworks:
         with self._scope():
             fed = [placeholder(*x) for x in inputs]
             return bind(self.session, fed, [], tf.nest.flatten(effects(*fed)))
+
+    def _read(self, weights: list[Any]) -> list[np.ndarray]:
+        return self.session.run([weight.value for weight in weights]) if weights else []
+
+    def _initial_values(self, weights: list[Any]) -> list[np.ndarray]:
+        """A run of the session is slow in a large graph, so each one serves every weight."""
+        steps = {x.value.handle.ref(): [x.value.initializer] for x in weights}
+        for operation in self._assigned:
+            own = steps.get(operation.inputs[0].ref(), [operation])
+            own += [operation] * (operation is not own[0])
+        for operations in zip_longest(*steps.values()):
+            self.session.run([x for x in operations if x is not None])
+        return self._read(weights)
+
+    def _seed_layers(self, seed: int | None) -> None:
+        if states := seed_states(self.online):
+            seeds = np.random.default_rng(seed).integers(2**31, size=len(states)).tolist()
+            pairs = zip(states, seeds, strict=True)
+            self._bind(lambda: [x.value.assign([n, 0], read_value=False) for x, n in pairs])()
 
     def _bind_loader(self, group: str, target: bool) -> Call:
         load = partial(self.assignments, group, target=target)

@@ -30,6 +30,9 @@ _LEAST_OBJECT_BYTES = 100
 """HDF5 spends more than this on each object. Only links that repeat an object take less."""
 _DEEPEST_PATH = 64
 
+UNTRAINED = "non_trainable"
+"""The role of frozen weights and of the statistics of layers."""
+
 Count = Annotated[int, Field(ge=0, le=2**53)]
 Arrays = dict[str, dict[str, dict[str, np.ndarray]]]
 """By optimizer group, then by role (weights, target, a moment), then by layer and variable."""
@@ -70,6 +73,10 @@ class Checkpoint:
 
     def named(self, group: str, role: str) -> dict[str, np.ndarray]:
         return self.arrays.get(group, {}).get(role, {})
+
+    def network(self, group: str) -> dict[str, np.ndarray]:
+        """All its weights, whether they train or not."""
+        return self.named(group, "weights") | self.named(group, UNTRAINED)
 
 
 class Damaged(InputError):

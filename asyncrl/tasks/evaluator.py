@@ -40,7 +40,7 @@ class EvaluationJob:
 
     def to_order(self, assignment: Assignment) -> dict[str, Any]:
         """The job as JSON, for `carry_out` on another machine."""
-        arrays = {k: {"weights": x["weights"]} for k, x in self.checkpoint.arrays.items()}
+        arrays = {k: {"weights": self.checkpoint.network(k)} for k in self.checkpoint.arrays}
         image = b64encode(to_bytes(replace(self.checkpoint, arrays=arrays))).decode()
         options = self.options.model_dump(mode="json")
         return {"assignment": assignment.to_json(), "checkpoint": image, "options": options}

@@ -48,7 +48,7 @@ class CentralLearner:
         state = store.snapshot()
         for group, content in state.groups.items():
             self._optimizer.load(group, content)
-        self._replica.normalizers.exchange(store)
+        self._replica.join(store)
         self._counts = {group: content.updates for group, content in state.groups.items()}
         self._steps, self._target_step = state.steps, state.target_step
         if self._generation not in (None, store.generation):
@@ -74,6 +74,7 @@ class CentralLearner:
             while queue.size() and time.monotonic() < deadline:
                 if self._learn(take(), store, status, budget):
                     self._publish(store, whole=True)
+            self._replica.normalizers.exchange(store)
             self._reporter.report(paused=True)
 
     def _learn(self, batch: Any, store: ParameterStore, status: Status, budget: Budget) -> bool:

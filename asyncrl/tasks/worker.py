@@ -49,7 +49,7 @@ class Worker:
                 store, self._optimizer, replica.settings, list(networks.online), period
             )
         )
-        replica.normalizers.exchange(store)
+        replica.join(store)
         while not budget.pauses_workers(status := client.status):
             progress = budget.progress(status.steps, status.seconds)
             rollouts, episodes = self._actor.unroll(status.steps, status.updates, progress)
@@ -84,7 +84,7 @@ class CentralActor:
         with closing(self._open_queue(store.generation)) as queue:
             waiting, reporter = queue.size(), Reporter(store, replica, self._actor, None)
             client = VariableClient(store, replica.networks, replica.policies.acting_groups)
-            replica.normalizers.exchange(store)
+            replica.join(store)
             while not budget.pauses_workers(status := client.status):
                 reporter.report_if_due()
                 if waiting >= room:

@@ -8,7 +8,7 @@ from tests.support.acting import OWN
 from tests.support.commands import ROOT
 from tests.support.in_process import Rig, settle
 
-NETWORK, PARTS = "tests.support.own_networks:joined", "examples.own_parts"
+NETWORK, PARTS = "tests.support.own_networks:ordinary", "examples.own_parts"
 ACTIONS = {
     "`Discrete` actions, with or without a mask": ["discrete env.kwargs.mask=observation"],
     "`MultiDiscrete`, `MultiBinary` actions, with or without a mask": [

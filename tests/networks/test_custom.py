@@ -41,12 +41,11 @@ def test_a_regularizer_counts():
 @pytest.mark.parametrize(
     ("builder", "message"),
     [
-        ("stack network.kwargs.layer=BatchNormalization", "moving_mean is not trainable"),
-        ("stack network.kwargs.layer=Dropout network.kwargs.rate=0.5", "dropout|seed_generator"),
-        ("stack network.kwargs.layer=GaussianNoise network.kwargs.stddev=1", "draws random"),
+        ("restless", "draws random numbers even when"),
+        ("spectral", "assigns to .*/dense/kernel"),
+        ("bounded", "with no constraint"),
         ("joined network.kwargs.widht=3", "Did you mean 'width'"),
         ("nothing", "should give a layer, a model, or one tensor"),
-        ("busy", "adds a loss"),
         ("ONE", "Name its builder"),
         ("reused", "new layers each time"),
     ],

@@ -135,7 +135,7 @@ class Rig:
 
     def checkpoint(self, **history):
         state = self.store.snapshot()
-        arrays = named_arrays(state, self.networks.layouts)
+        arrays = named_arrays(state, self.networks)
         normalizers = self.policies.normalizers.split(state.normalizers)
         return Checkpoint(
             self.settings, self.problem.policies, History(**history), arrays, normalizers
@@ -156,7 +156,7 @@ class Rig:
             assert (group.vectors["weights"] != before[name].vectors["weights"]).any()
             np.testing.assert_equal(restored[name].vectors, group.vectors)
             self.networks.load(name, group.vectors["weights"])
-        self.replica().normalizers.exchange(self.store)
+        self.replica().join(self.store)
         self.networks.set_noise(None)
         name, algorithm = next(iter(self.policies.algorithms.items()))
         online, rows = self.networks.of(name)[0], algorithm.spaces.width

@@ -1,6 +1,7 @@
 """Keras builders, sound and unsound."""
 
 import keras
+import numpy as np
 import tensorflow as tf
 from keras import layers
 
@@ -36,7 +37,59 @@ def penalized(observation):
 
 
 def busy(observation):
-    return layers.Dense(1, activity_regularizer="l2")(observation)
+    return layers.Dense(1, activity_regularizer=keras.regularizers.L1(0.5), name="busy")(
+        observation
+    )
+
+
+class Costly(layers.Layer):
+    def call(self, x):
+        self.add_loss(3 * keras.ops.mean(x))
+        return x
+
+
+def costly(observation):
+    return Costly()(layers.Dense(1, name="paid")(observation))
+
+
+class Restless(layers.Layer):
+    def call(self, x):
+        return x + tf.random.normal(tf.shape(x))
+
+
+def restless(observation):
+    return Restless()(observation)
+
+
+def spectral(observation):
+    return layers.SpectralNormalization(layers.Dense(2))(observation)
+
+
+def bounded(observation):
+    return layers.Dense(2, kernel_constraint="non_neg")(observation)
+
+
+def ordinary(observation, is_frozen=True, dropout=0.3, momentum=0.9):
+    """It has every kind of weight that does not train. Each process draws other frozen ones."""
+    parts = [layers.Flatten()(part) for part in keras.tree.flatten(observation)]
+    x = layers.Dense(16, "tanh", trainable=not is_frozen)(layers.Concatenate()(parts))
+    x = layers.BatchNormalization(momentum=momentum)(layers.Dense(16)(x))
+    return layers.Dropout(dropout)(layers.ReLU()(x))
+
+
+def normalized(observation):
+    return layers.BatchNormalization(momentum=0.75, name="norm")(observation)
+
+
+def dropping(observation):
+    return layers.Dropout(0.5)(layers.Dense(200, name="wide")(observation))
+
+
+def adapted(observation):
+    """As the first layers of EfficientNet are, when its weights have been loaded."""
+    x = (layer := layers.Normalization())(observation)
+    layer.set_weights([np.float32([1, 2, 3, 4]), np.float32([4, 4, 4, 4]), np.array(7)])
+    return x
 
 
 def pretrained(observation, file):
