@@ -4,7 +4,7 @@ from functools import partial
 
 from asyncrl.algorithms.base import Algorithm, Loss, q_statistics
 from asyncrl.backend.framework import Model, Tensor, keras, tf
-from asyncrl.config.presets import Layer, Preset, TransitionSettings
+from asyncrl.config.presets import HINDSIGHT, Layer, Preset, TransitionSettings
 from asyncrl.config.settings import Integer, Real, setting
 from asyncrl.networks.local import Models
 from asyncrl.rl.distributions import distribution_of
@@ -29,6 +29,7 @@ CRITIC_DEFAULTS: dict[str, Layer] = {
         "optimizer": {"learning_rate": 1e-4},
         "replay": {"capacity": 100_000, "batch_size": 64, "ratio": 16.0},
     },
+    "hindsight": HINDSIGHT,
 }
 critic_preset = partial(
     Preset,

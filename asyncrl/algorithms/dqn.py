@@ -13,7 +13,7 @@ from pydantic import model_validator
 
 from asyncrl.algorithms.base import MAIN, Algorithm, Loss, q_statistics
 from asyncrl.backend.framework import Tensor, tf
-from asyncrl.config.presets import ATARI, Preset, TransitionSettings
+from asyncrl.config.presets import ATARI, HINDSIGHT, Preset, TransitionSettings
 from asyncrl.config.settings import Fraction, Integer, Real, check_ends, setting
 from asyncrl.networks.local import Models
 from asyncrl.rl import returns
@@ -170,6 +170,7 @@ PRESET = Preset(
         # A purely greedy agent may never press FIRE, and then the game never goes on.
         "atari": {**ATARI, "algo": {**ATARI["algo"], "evaluation_epsilon": 0.01}},
         "noisy": {"algo": {"epsilon_start": 0.0, "epsilon_end": 0.0, "epsilon_spread": 0.0}},
+        "hindsight": HINDSIGHT,
     },
 )
 
@@ -201,5 +202,6 @@ APEX_PRESET = replace(
         },
         "atari": PRESET.layers["atari"],
         "noisy": PRESET.layers["noisy"],
+        "hindsight": PRESET.layers["hindsight"],
     },
 )

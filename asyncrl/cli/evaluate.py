@@ -54,6 +54,7 @@ def _as_json(result: "Evaluation") -> dict[str, Any]:
         "unfinished": result.unfinished,
         "mean": result.mean if result.returns else None,
         "std": result.std if result.returns else None,
+        "success_rate": result.success_rate,
         "policy_returns": result.policy_returns,
         "info_means": result.info_means,
         "step": result.step,
@@ -84,6 +85,8 @@ def _evaluate() -> int:
         if result.returns:
             count = len(result.returns)
             say(f"mean {result.mean:.2f}, std {result.std:.2f} over {count} episode(s)")
+        if result.success_rate is not None:
+            say(f"success rate {result.success_rate:.0%}")
         if result.caveat is not None:
             say(result.caveat)
         for name, returns in result.policy_returns.items():

@@ -16,6 +16,7 @@ A replay needs about a tenth of PPO's steps, but ten times this much work on eac
 _FOR_CHEAP_STEPS = ("ppo",)
 _FOR_COSTLY_STEPS = ("sac", "dqn")
 _FEW_STEPS: Layer = {"replay": {"warmup": 1000}}
+_HINDSIGHT: Layer = {"replay": {"hindsight": True}}
 _ONE_COPY: Layer = {"envs_per_worker": 1}
 """Unless a step is a wait, more copies would only delay each episode's end."""
 _MORE_REPLAY: dict[str, Layer] = {"dqn": {"replay": {"ratio": 32.0}}}
@@ -39,13 +40,18 @@ def choose(
         is_costly = step_seconds / workers > _COSTLY_SECONDS["pixels" in traits]
         cost = f"a step takes {step_seconds * 1000:,.{2 if step_seconds < 0.01 else 0}f} ms"
         cost += f", which is {'costly' if is_costly else 'cheap'} for {workers} worker(s)"
-    wants_replay = is_costly and given.get("replay", {}).get("name") != "none"
+    replay = given.get("replay", {})
+    if "goals" in traits and replay.get("hindsight") is not False:
+        defaults = merge(_HINDSIGHT, _FEW_STEPS if is_costly else {})
+        defaults |= _ONE_COPY if is_costly and not waits else {}
+        for name in _FOR_COSTLY_STEPS:
+            if _refusal(name, merge(defaults, given), traits) is None:
+                return Choice(name, defaults, "the problem has goals, which hindsight can use")
+    wants_replay = is_costly and replay.get("name") != "none"
     preferred = _FOR_COSTLY_STEPS if wants_replay else _FOR_CHEAP_STEPS
     refusals = {}
     for name in dict.fromkeys([*preferred, *_FOR_CHEAP_STEPS, *_FOR_COSTLY_STEPS, *presets()]):
-        try:
-            resolve.resolve(merge(given, {"algo": {"name": name}}), traits)
-        except InputError as error:
+        if (error := _refusal(name, given, traits)) is not None:
             refusals[name] = error
             continue
         if name not in preferred:
@@ -58,6 +64,14 @@ def choose(
         why = "but you asked for no replay" if is_costly else "so it pays to take many new steps"
         return Choice(name, {}, f"{cost}, {why}")
     raise refusals[_FOR_CHEAP_STEPS[0]]
+
+
+def _refusal(name: str, given: Layer, traits: Collection[Trait]) -> InputError | None:
+    try:
+        resolve.resolve(merge(given, {"algo": {"name": name}}), traits)
+    except InputError as error:
+        return error
+    return None
 
 
 def without_algorithm(given: Layer) -> Layer:

@@ -70,6 +70,7 @@ def check_fit(settings: Settings, traits: Collection[Trait]) -> None:
             "topology, set resources.worker_device and resources.worker_threads."
         )
     if isinstance(settings.algo, TransitionSettings):
+        _check_hindsight(settings)
         if replay.prefill == "random" and replay.name == "none":
             raise InputError("replay.prefill=random needs a replay. Add --replay uniform.")
         if settings.network.lstm and replay.actor_priorities:
@@ -87,12 +88,26 @@ def check_fit(settings: Settings, traits: Collection[Trait]) -> None:
         for key, wanted in (
             ("replay.prefill=random", replay.prefill == "random"),
             ("replay.actor_priorities", replay.actor_priorities),
+            ("replay.hindsight", replay.hindsight),
         ):
             if wanted:
                 raise InputError(
                     f"{name} learns from each new rollout of its own policy, so it takes no {key}. "
                     f"That setting works with: {able}."
                 )
+
+
+def _check_hindsight(settings: Settings) -> None:
+    for breaks_it, needs in (
+        (settings.replay.name == "none", "a replay. Add --replay uniform"),
+        (settings.network.lstm, "single steps, so no --lstm. For a memory, set env.frame_stack"),
+        (
+            getattr(settings.algo, "n_step", 1) > 1,
+            "algo.n_step=1, because it relabels single steps",
+        ),
+    ):
+        if settings.replay.hindsight and breaks_it:
+            raise InputError(f"replay.hindsight needs {needs}.")
 
 
 def _check_repeatable(settings: Settings) -> None:

@@ -38,9 +38,14 @@ Trait = Literal[
     "unbounded",
     "memory",
     "no replay",
+    "goals",
+    "hindsight",
     "noisy",
 ]
-"""A property of the problem or the run. A preset has a layer for each one that matters to it."""
+"""A property of the problem or the run. A preset has a layer for each one that matters to it.
+
+A problem with `goals` can be learned with `hindsight`.
+"""
 
 
 @dataclass(frozen=True)
@@ -80,6 +85,8 @@ ATARI: Layer = {
 }
 NO_ENTROPY_BONUS: Layer = {"algo": {"entropy_weight": 0.0}}
 """With NoisyNet, whose noise takes its place (Fortunato et al. 2018, section 3.1)."""
+HINDSIGHT: Layer = {"algo": {"n_step": 1}}
+"""The actions after the first were not chosen for the new goal, so they say little about it."""
 SHARED_CNN: Layer = {"name": "small-cnn", "activation": "relu", "shared": True}
 
 

@@ -65,6 +65,7 @@ def resolve(given: Layer, traits: Collection[Trait], agents: int = 1) -> Setting
     traits = [*traits, "no replay"] if replay == "none" else traits
     traits = [*traits, "noisy"] if explicit.network.noisy != "none" else traits
     traits = [*traits, "memory"] if explicit.network.lstm else traits
+    traits = [*traits, "hindsight"] if explicit.replay.hindsight else traits
     layers = (layer for trait, layer in preset.layers.items() if trait in traits)
     defaults = merge(COMMON, {"topology": preset.topologies[0]}, *layers)
     workers = workers_of(explicit)

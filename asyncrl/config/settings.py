@@ -264,6 +264,10 @@ class ReplaySettings(Section):
     """Let workers compute the initial priorities of their transitions, as Ape-X does."""
     prefill: Literal["policy", "random"] = "policy"
     """Where the actions of the warm-up come from: policy or random."""
+    hindsight: bool = False
+    """Also replay each step as if its goal had been one that its episode achieved later."""
+    hindsight_goals: Integer = setting(4, ge=1, le=100)
+    """With hindsight, the number of such goals for each step, beside the real one."""
 
     @model_validator(mode="after")
     def _schedule_fits(self) -> "ReplaySettings":

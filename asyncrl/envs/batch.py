@@ -26,7 +26,7 @@ class Step(NamedTuple):
     rewards: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
-    """The episode was stopped early, so its value is bootstrapped. Never set with `terminated`."""
+    """The episode was stopped early, so its value is bootstrapped, unless it is `terminated`."""
     final_observations: Observations
     """The last observation of each truncated episode. Other rows mean nothing."""
     valid: np.ndarray
@@ -44,6 +44,8 @@ class Step(NamedTuple):
     """Where a fault has ended an episode, which then has no score. These rows are not `valid`."""
     waiting: np.ndarray | None = None
     """Where an action is still under way. The observation stays, and the next action is ignored."""
+    whole_infos: dict[int, Any] | None = None
+    """After `keep_outcomes`, a copy of each valid row's `info`."""
 
     @property
     def restarted(self) -> np.ndarray:
@@ -114,6 +116,17 @@ class EnvBatch(ABC):
             f"{method!r}. Make it in a function of your own to get single copies."
         )
 
+    def keep_outcomes(self) -> None:
+        """From now on, give `whole_infos`, and the final observation of a terminated episode.
+
+        To say that it is there, such a step is `truncated` as well.
+        """
+        raise TypeError(f"{type(self).__name__} keeps no outcomes")
+
+    def judge_goals(self, steps: list[Any]) -> Any:
+        """As `portable.goals.Judge` does."""
+        raise TypeError(f"{type(self).__name__} has no goals")
+
     def render(self) -> np.ndarray:
         """The first environment as an RGB image, in a batch that was made for rendering."""
         raise TypeError(f"{type(self).__name__} does not render")
@@ -144,6 +157,12 @@ class BatchWrapper(EnvBatch):
 
     def call(self, method: str, arguments: list[Any], keywords: dict[str, Any]) -> None:
         self.inner.call(method, arguments, keywords)
+
+    def keep_outcomes(self) -> None:
+        self.inner.keep_outcomes()
+
+    def judge_goals(self, steps: list[Any]) -> Any:
+        return self.inner.judge_goals(steps)
 
     def render(self) -> np.ndarray:
         return self.inner.render()

@@ -210,6 +210,9 @@ class _Bridged(Simulation):
     def call(self, method: str, arguments: list[Any], keywords: dict[str, Any]) -> None:
         self._bridge.call("call", self._number, method, arguments, keywords)
 
+    def judge_goals(self, steps: list[Any]) -> Any:
+        return self._bridge.call("judge_goals", self._number, steps)
+
     def seed_globals(self, seed: int) -> None:
         self._bridge.call("seed_globals", self._number, seed)
 

@@ -138,13 +138,20 @@ class SimulatedBatch(EnvBatch):
 class SoloBatch(SimulatedBatch):
     """A batch of environments that have one agent each."""
 
-    _expects_no_mask = False
+    _expects_no_mask = _keeps_outcomes = False
 
     def __init__(self, copies: Copies, about: About, policies: Policies) -> None:
         super().__init__(copies, about, policies)
         self._resetting: dict[int, float] = {}
         """When each copy began the reset that it is still in, beside the others."""
         self._slowest_reset = 0.0
+
+    def keep_outcomes(self) -> None:
+        self._keeps_outcomes = True
+
+    def judge_goals(self, steps: list[Any]) -> Any:
+        is_free = (x for row, x in enumerate(self._simulations) if row not in self._resetting)
+        return next(is_free, self._simulations[0]).judge_goals(steps)
 
     def _begin(self, copy: int, first: Any) -> None:
         self._resetting.pop(copy, None)
@@ -157,9 +164,9 @@ class SoloBatch(SimulatedBatch):
         terminated, truncated = np.zeros(self.size, bool), np.zeros(self.size, bool)
         has_mask, autoresets, info = spaces.mask == "info", self.copies.recipe.autoresets, None
         seen, valid, infos = intake.observations, np.ones(self.size, bool), Infos()
-        steps = {
-            SOLE: Step(seen, rewards, terminated, truncated, intake.finals, valid, None, infos)
-        }
+        step = Step(seen, rewards, terminated, truncated, intake.finals, valid, None, infos)
+        whole: dict[int, Any] | None = {} if self._keeps_outcomes else None
+        steps = {SOLE: step if whole is None else step._replace(whole_infos=whole)}
         chosen, began = list(enumerate(spaces.actions.for_env(actions[SOLE]))), time.monotonic()
         if self._resetting:
             chosen = [(row, action) for row, action in chosen if row not in self._resetting]
@@ -177,9 +184,11 @@ class SoloBatch(SimulatedBatch):
                         "step() should return (observation, reward, terminated, truncated, info)"
                     ) from None
                 rewards[row] = reward if type(reward) is float else as_number(reward)
+                if whole is not None:
+                    whole[row] = _copy_of(info)
                 if is_terminal:
                     terminated[row] = True
-                elif is_truncated:
+                if (whole is not None) if is_terminal else is_truncated:
                     truncated[row] = True
                     intake.write_final(row, observation, mask)
                 if is_terminal or is_truncated or not autoresets:
@@ -228,6 +237,13 @@ class SoloBatch(SimulatedBatch):
             self._recover(row, error, steps)
         self._slowest_reset = max(self._slowest_reset, time.monotonic() - since)
         self._progress(0)
+
+
+def _copy_of(info: Any) -> Any:
+    """The environment may reuse its dictionaries and arrays. Other objects may not be copyable."""
+    if isinstance(info, dict):
+        return {key: _copy_of(value) for key, value in info.items()}
+    return info.copy() if isinstance(info, np.ndarray | list) else info
 
 
 def unpack_reset(result: Any) -> tuple[Any, Any]:

@@ -18,6 +18,7 @@ from asyncrl.envs.batch import EnvBatch, Step
 from asyncrl.envs.factory import Context, local_source, make_batch
 from asyncrl.envs.names import AtariGame
 from asyncrl.envs.policies import SOLE, check_same
+from asyncrl.envs.portable.infos import success_in
 from asyncrl.envs.portable.seeding import globals_preserved, seed_globals
 from asyncrl.envs.scoring import info_means
 from asyncrl.errors import broken
@@ -68,6 +69,11 @@ class Evaluation:
     @property
     def mean(self) -> float:
         return fmean(self.returns) if self.returns else float("nan")
+
+    @property
+    def success_rate(self) -> float | None:
+        """The share of the episodes whose last `info` has a true `is_success`, if any has one."""
+        return success_in(self.info_means)
 
     @property
     def std(self) -> float:

@@ -7,6 +7,7 @@ from statistics import fmean
 from asyncrl.config import auto
 from asyncrl.config.settings import Settings
 from asyncrl.config.units import format_duration, format_score
+from asyncrl.envs.goals import has_goals
 from asyncrl.envs.inspection.random_play import RandomPlay
 from asyncrl.envs.parts import Part
 from asyncrl.envs.policies import SOLE
@@ -34,7 +35,15 @@ def introduce(
             f"{settings.algo.name} is the default. --algo auto would choose {other.name}, which "
             "may learn this problem better."
         )
+    if not settings.replay.hindsight and any(map(has_goals, plan.problem.policies.values())):
+        why = plan.problem.why_no_hindsight
+        display.note(
+            f"The problem has goals, but hindsight cannot use them: {why}."
+            if why
+            else "The problem has goals. --algo auto would learn from them with hindsight."
+        )
     replay = "" if settings.replay.name == "none" else f", {settings.replay.name} replay"
+    replay += " with hindsight" * settings.replay.hindsight
     memory = ", LSTM" if settings.network.lstm else ""
     learner = " and a central learner" if settings.central else ""
     limits = [

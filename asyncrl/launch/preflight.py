@@ -177,7 +177,11 @@ def check_agent(plan: Plan, tasks: list[Task], signals: StopSignals) -> None:
 
 
 def try_agent(plan: Plan) -> None:
-    settings, rng = plan.settings, np.random.default_rng(0)
+    rng, plain = (
+        np.random.default_rng(0),
+        plan.settings.replay.model_copy(update={"hindsight": False}),
+    )
+    settings = plan.settings.model_copy(update={"replay": plain})  # The stand-in has no goals.
     replica = Replica(policies := PolicySet(settings, plan.problem.policies), rng, learns=True)
     if plan.init_from is not None:
         warm_state(plan.init_from, policies, replica.networks)

@@ -9,6 +9,7 @@ from asyncrl.algorithms.base import Algorithm
 from asyncrl.backend.framework import Tensor
 from asyncrl.envs.batch import EnvBatch
 from asyncrl.envs.scoring import Episode
+from asyncrl.learning.hindsight import HindsightRecorder
 from asyncrl.learning.loop import EnvironmentLoop, Policy
 from asyncrl.learning.replica import Replica
 from asyncrl.learning.rollouts import RolloutRecorder
@@ -44,7 +45,11 @@ class Actor:
         seeds = env_rng.integers(2**31, size=envs.size).tolist()
         loop = EnvironmentLoop(envs, seeds, self._policies, replica.timings)
         recorder = StaggeredRecorder if envs.may_wait else RolloutRecorder
-        self._recorder = recorder(loop, replica.settings, algorithm.records_policy)
+        self._recorder = (
+            HindsightRecorder(loop, replica.settings, self._rng)
+            if replica.settings.replay.hindsight
+            else recorder(loop, replica.settings, algorithm.records_policy)
+        )
         # This is not from `rng`, because a worker that restarts at the same step would repeat it.
         self._serial = secrets.randbits(52)
 

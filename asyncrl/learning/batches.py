@@ -12,6 +12,7 @@ from asyncrl.envs.policies import agents_in
 from asyncrl.learning.replica import Replica
 from asyncrl.replay.buffers import PrioritizedReplay, UniformReplay
 from asyncrl.replay.custom import CustomReplay
+from asyncrl.replay.hindsight import HindsightStorage
 from asyncrl.replay.storage import SequenceStorage, Storage, TransitionStorage
 from asyncrl.rl.exploration import anneal
 from asyncrl.rl.n_step import n_step_transitions
@@ -165,6 +166,8 @@ def make_batch_source(
     storage: Storage
     if n_step is None:
         storage = SequenceStorage(rows, algo.rollout_length, frame_stack, lanes, settings.burn_in)
+    elif options.hindsight:
+        storage = HindsightStorage(rows, algo.gamma, frame_stack, lanes, rng)
     else:
         storage = TransitionStorage(rows, n_step, algo.gamma, frame_stack, lanes)
     if options.name == "uniform":

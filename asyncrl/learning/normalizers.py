@@ -9,8 +9,9 @@ import numpy as np
 from asyncrl.algorithms.policy_set import PolicySet
 from asyncrl.networks.layout import RETURNS, normalized_parts
 from asyncrl.networks.local import LocalNetworks
+from asyncrl.replay.hindsight import with_goals
 from asyncrl.rl.moments import merged, moments_of
-from asyncrl.rl.trajectory import Rollout, Trajectory
+from asyncrl.rl.trajectory import REWARDS, Rollout, Trajectory
 
 _EAGER_EXCHANGES = 20
 _ROLLOUTS_BETWEEN_EXCHANGES = 10
@@ -48,12 +49,18 @@ class Normalizers:
         """Count a new trajectory. Returns what the reward factor is once that has been shared."""
         valid = trajectory.valid
         for part, name in self._parts[policy].items():
-            self._count(f"{policy}/{name}", trajectory.observations[part][valid])
+            self._count(f"{policy}/{name}", seen := trajectory.observations[part][valid])
+            if part in trajectory.hindsight:  # The real goal may always be the same.
+                seen = with_goals(seen, trajectory.hindsight[part][valid][:, 0])
+                self._count(f"{policy}/{name}", seen)
         if not self._settings.env.normalize_rewards:
             return 1.0
         # With the zeros before an episode's first reward, a rare one would be made huge.
         returns, name = self._discounted(policy, trajectory), f"{policy}/{RETURNS}"
         self._count(name, returns[valid & (returns != 0)])
+        if trajectory.hindsight and not returns.any():
+            rewards = trajectory.hindsight[REWARDS]
+            self._count(name, rewards[rewards != 0])
         return reward_factor_of(merged(self._shared[name], self._unsent[name]))
 
     def exchange_if_due(self, store: MomentStore, rollouts: list[Rollout]) -> None:

@@ -1,6 +1,7 @@
 """Recording the acting loop's steps as trajectories."""
 
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -60,6 +61,7 @@ class Buffer:
         self.dropped, self._cut_short = np.zeros((2, *rows), bool)
         """Where a fault has ended an episode, and the last sound step before that."""
         self._infos: list[Infos | None] = [None] * rows[0]
+        self.whole_infos: list[Any] = [None] * rows[0]
 
     def before_step(self, t: int, observations: Named) -> None:
         if t == 0:
@@ -75,7 +77,7 @@ class Buffer:
         self._terminated[t] = step.terminated
         self._truncated[t] = step.truncated
         self._valid[t] = step.valid
-        self._infos[t] = step.infos
+        self._infos[t], self.whole_infos[t] = step.infos, step.whole_infos
         if step.life_lost is not None and self._env_settings.end_on_life_loss:
             self._life_lost[t] = step.life_lost
         if self._start_state:
@@ -122,15 +124,18 @@ class Buffer:
                     noise.note_score(row, episode.score)
         return episodes
 
+    def shaped(self, rewards: np.ndarray) -> np.ndarray:
+        settings = self._env_settings
+        rewards = rewards.clip(-1, 1) if settings.clip_rewards else rewards
+        return (rewards * settings.reward_scale).astype(np.float32)
+
     def trajectory(self) -> Trajectory:
         """As the learner sees it: with shaped rewards, and an ending at each lost life."""
-        settings = self._env_settings
-        rewards = self._rewards.clip(-1, 1) if settings.clip_rewards else self._rewards
         bootstraps = [self._bootstraps[t] for t in sorted(self._bootstraps)]
         return Trajectory(
             self._observations,
             self._actions,
-            (rewards * settings.reward_scale).astype(np.float32),
+            self.shaped(self._rewards),
             self._terminated | self._life_lost,
             (self._truncated | self._cut_short) & ~self._life_lost,
             self._valid,

@@ -26,13 +26,16 @@ class Progress(NamedTuple):
     """The score of the latest evaluation."""
     awaited: str = ""
     """What a worker has been waiting for, if it is slow to come."""
+    success: float | None = None
+    """The share of the latest episodes that succeeded, if the environment says."""
 
     def __str__(self) -> str:
         left = "-" if self.seconds_left is None else format_duration(self.seconds_left)
         evaluated = "" if self.evaluated is None else f"  eval {format_score(self.evaluated)}"
+        success = "" if self.success is None else f"  success {self.success:.0%}"
         return (
             f"step {self.steps:,}  {self.steps_per_second:,.0f} steps/s  "
-            f"score {format_score(self.score)}{evaluated}  "
+            f"score {format_score(self.score)}{success}{evaluated}  "
             f"{self.workers} worker{'' if self.workers == 1 else 's'}  {left} left"
             + (f"  waiting for {self.awaited}" if self.awaited else "")
         )

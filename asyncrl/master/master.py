@@ -310,4 +310,5 @@ class Master:
         progress = Progress(
             steps, seconds, speed, score, self._liveness.workers, left, self._evaluated
         )
-        self._display.show(progress._replace(awaited="" if is_over else activity.awaited))
+        awaited = "" if is_over else activity.awaited
+        self._display.show(progress._replace(awaited=awaited, success=self._scores.success))

@@ -9,6 +9,7 @@ from typing import Any
 
 from asyncrl.distributed.messages import Report
 from asyncrl.envs.policies import SOLE
+from asyncrl.envs.portable.infos import success_in
 from asyncrl.envs.scoring import info_means
 from asyncrl.runs.checkpoint import History
 from asyncrl.runs.metrics import Row
@@ -57,6 +58,10 @@ class Scores:
     @property
     def leading(self) -> list[float]:
         return [*self._restored, *self._by_exploration[self._least_exploration()]][-WINDOW:]
+
+    @property
+    def success(self) -> float | None:
+        return mean([x for x in map(success_in, self._infos) if x is not None])
 
     def take_new_count(self) -> int:
         """The number of leading episodes since the last call."""

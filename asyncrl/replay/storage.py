@@ -8,6 +8,8 @@ import numpy as np
 from asyncrl.rl.n_step import n_step_returns
 from asyncrl.rl.trajectory import Named, Trajectory, Transitions, bootstrap_rows
 
+_COLUMNS = ("actions", "rewards", "terminated", "truncated", "valid", "restarts")
+
 
 class PlainRing:
     """Keeps each observation whole, addressed by its step and its environment."""
@@ -102,8 +104,10 @@ class Storage(ABC):
         if self._is_open[lane]:
             self._is_last[self._slots(lane, time - 1, 1)] = False
         slots = self._vacate(lane, length)
-        for column, values in zip(self._columns, _columns_of(trajectory), strict=True):
-            column[slots] = values.reshape(-1, *values.shape[2:])
+        for field, columns in (*self._nested.items(), ("", self._columns)):
+            given = getattr(trajectory, field) if field else trajectory._asdict()
+            for name, column in columns.items():
+                column[slots] = given[name].reshape(-1, *column.shape[1:])
         self.starts[slots] = self._starts_in(trajectory).ravel()
         self._is_last[slots[-self._lane_width :]] = True
 
@@ -139,10 +143,15 @@ class Storage(ABC):
             name: ring(self._rows + 1, self._width, x[0, 0])
             for name, x in example.observations.items()
         }
-        self._columns = [np.zeros((size, *x.shape[2:]), x.dtype) for x in _columns_of(example)]
-        self._actions, self._rewards, self._terminated, self._truncated = self._columns[:4]
-        self._valid = self._columns[4]
-        self._policy_names = sorted(example.policy)
+
+        def columns(arrays: Named) -> Named:
+            return {name: np.zeros((size, *x.shape[2:]), x.dtype) for name, x in arrays.items()}
+
+        self._columns = columns({name: getattr(example, name) for name in _COLUMNS})
+        self._nested = {name: columns(getattr(example, name)) for name in ("policy", "hindsight")}
+        self._actions, self._rewards, self._terminated, self._truncated, self._valid, _ = (
+            self._columns.values()
+        )
         self._is_last = np.zeros(size, bool)
         self.starts = np.zeros(size, bool)
         """The slots that may be sampled."""
@@ -173,19 +182,6 @@ class Storage(ABC):
             for name, final in self._final_observations[slots[row]].items():
                 seen[name][row] = final
         return seen
-
-
-def _columns_of(steps: Trajectory) -> list[np.ndarray]:
-    policy = [steps.policy[name] for name in sorted(steps.policy)]
-    return [
-        steps.actions,
-        steps.rewards,
-        steps.terminated,
-        steps.truncated,
-        steps.valid,
-        steps.restarts,
-        *policy,
-    ]
 
 
 class TransitionStorage(Storage):
@@ -260,20 +256,13 @@ class SequenceStorage(Storage):
 
     def read(self, slots: np.ndarray, weights: np.ndarray) -> Trajectory:
         windows = self._windows(slots, self._length + self._burn_in)
-        actions, rewards, terminated, truncated, valid, restarts, *policy = (
-            c[windows] for c in self._columns
-        )
-        seen = self._observe(windows.ravel())
+        steps = {name: x[windows] for name, x in self._columns.items()}
+        seen, lasts = self._observe(windows.ravel()), windows[bootstrap_rows(steps["truncated"])]
         return Trajectory(
             observations={k: x.reshape(*windows.shape, *x.shape[1:]) for k, x in seen.items()},
-            actions=actions,
-            rewards=rewards,
-            terminated=terminated,
-            truncated=truncated,
-            valid=valid,
-            bootstrap_observations=self._observe(windows[bootstrap_rows(truncated)], after=True),
+            bootstrap_observations=self._observe(lasts, after=True),
             start_state={k: x[self._place_of_state(slots)] for k, x in self._states.items()},
-            restarts=restarts,
-            policy=dict(zip(self._policy_names, policy, strict=True)),
+            policy={name: x[windows] for name, x in self._nested["policy"].items()},
             weights=weights,
+            **steps,
         )

@@ -7,6 +7,7 @@ import numpy as np
 
 Array = Any
 Named = dict[str, Array]
+REWARDS, TERMINATED = "rewards", "terminated"
 
 
 class Trajectory(NamedTuple):
@@ -29,6 +30,8 @@ class Trajectory(NamedTuple):
     """The outputs of the policy that acted, if the algorithm asks for them."""
     weights: Array
     """[B]: importance weights that undo a replay's bias."""
+    hindsight: Named = {}  # noqa: RUF012
+    """[T, B, K, ...]: other goals by the names of their parts, with `REWARDS` and `TERMINATED`."""
 
     def scaled(self, factor: float) -> "Trajectory":
         return self._replace(rewards=self.rewards * factor)

@@ -63,6 +63,10 @@ class TimeLimited(BatchWrapper):
             cause = f" {error}" if isinstance(error, InputError) else f"\n{user_traceback(error)}"
             raise FatalError(f"control.call_envs({method!r}) failed:{cause}") from None
 
+    def judge_goals(self, steps: list[Any]) -> Any:
+        with self._monitor.stepping:
+            return self.inner.judge_goals(steps)
+
     def wrapper_state(self) -> dict[str, Any]:
         with self._monitor.stepping:
             return self.inner.wrapper_state()

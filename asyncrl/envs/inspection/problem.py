@@ -16,6 +16,7 @@ from asyncrl.config.settings import EnvSettings, Settings
 from asyncrl.envs import atari
 from asyncrl.envs.batch import BatchWrapper
 from asyncrl.envs.factory import ALONE, Context, check_size, local_source, make_batch, recipe_of
+from asyncrl.envs.goals import why_no_hindsight
 from asyncrl.envs.names import AtariGame
 from asyncrl.envs.policies import Policies, agents_in, describe, traits_of
 from asyncrl.envs.portable.sources import EDITOR, UNITY, Registered
@@ -68,6 +69,7 @@ class Problem:
     vector_size: int | None = None
     """The size that a vector environment has when it is asked for one copy."""
     reset_seconds: float = 0.0
+    why_no_hindsight: str = "it has no goals"
 
 
 def settle(given: Layer, inspect: Callable[[Settings], Problem]) -> tuple[Settings, Problem]:
@@ -77,6 +79,9 @@ def settle(given: Layer, inspect: Callable[[Settings], Problem]) -> tuple[Settin
         problem.defaults, given, {"env": {"images": explicit.env.images} | problem.settings}
     )
     settings = resolve.resolve(given, problem.traits, agents_in(problem.policies))
+    if settings.replay.hindsight and problem.why_no_hindsight:
+        why = problem.why_no_hindsight
+        raise InputError(f"replay.hindsight cannot be used with {settings.env.name}: {why}.")
     check_size(settings.env.name, problem.vector_size, settings.envs_per_worker)
     changed = {key for key, value in settings.env if value != getattr(explicit.env, key)}
     if changed - problem.settings.keys() - _FOR_THE_LEARNER:
@@ -125,6 +130,10 @@ def inspect_env(
         if len(resets) == 1 and resets[0] > _SLOW_RESET:  # The first may load or compile something.
             batch.reset([0])
         while_open()
+        is_vector = bool(inner.about.copies) or (
+            isinstance(game, Registered) and game.is_vectorized(recipe_of(settings, game, 2))
+        )
+        reset_seconds, why_not = min(resets), why_no_hindsight(batch, settings, is_vector)
     masks = {spaces.mask for spaces in policies.values() if not spaces.actions.continuous} or {
         "none"
     }
@@ -135,22 +144,19 @@ def inspect_env(
     unread = [x for observation, _ in inner.about.spaces.values() for x in left_out(observation)]
     description += [f"Leaving out {x}, because no network can read it." for x in unread]
     defaults: Layer = {}
-    if is_slow := min(resets) > _SLOW_RESET:
-        description.append(f"A reset takes {min(resets):.0f} s.")
+    if is_slow := reset_seconds > _SLOW_RESET:
+        description.append(f"A reset takes {reset_seconds:.0f} s.")
     if is_slow or settings.name.startswith(UNITY):  # More copies would only wait for each other.
         defaults["envs_per_worker"] = 1
     if (inner.about.copies or 1) > 1:
         defaults["envs_per_worker"] = inner.about.copies
     if settings.name == EDITOR:  # There is only one editor, and its user may pause it.
         defaults |= {"workers": 1, "hang_timeout": 600}
-    traits = traits_of(policies)
+    traits: list[Trait] = traits_of(policies) if why_not else [*traits_of(policies), "goals"]
     is_gymnasiums = isinstance(game, Registered) and str(game.spec.entry_point).startswith(
         "gymnasium."
     )
     is_known = settings.name.startswith(UNITY) or (is_gymnasiums and not settings.wrappers)
-    is_vector = bool(inner.about.copies) or (
-        isinstance(game, Registered) and game.is_vectorized(recipe_of(settings, game, 2))
-    )
     if inner.about.copies or (is_vector and not is_gymnasiums):
         description.append("Each worker steps its copies as a vector environment.")
     problem = Problem(derived, policies, traits, settings.frame_stack, description, defaults)
@@ -161,7 +167,8 @@ def inspect_env(
         renders=renders,
         has_single_copies=not (is_vector or settings.name.startswith(UNITY)),
         vector_size=inner.about.copies,
-        reset_seconds=min(resets),
+        reset_seconds=reset_seconds,
+        why_no_hindsight=why_not,
     )
 
 

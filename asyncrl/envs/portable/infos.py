@@ -20,6 +20,11 @@ def numbers_in(info: Any) -> dict[str, float]:
     )
 
 
+def success_in(numbers: Mapping[str, Any]) -> Any:
+    """What an `info`, or the mean of several, says about success. None if it says nothing."""
+    return numbers.get("is_success", numbers.get("success"))
+
+
 def _walk(info: Mapping[Any, Any], prefix: str, levels: int) -> Iterator[tuple[str, float]]:
     for key, value in info.items():
         if isinstance(value, (np.generic, np.ndarray)) and value.size == 1:

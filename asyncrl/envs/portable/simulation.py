@@ -89,6 +89,9 @@ class Simulation(ABC):
             raise InputError(f"{self.about().name} has no method {method!r}.{hint}")
         found(*decode(arguments, method), **decode(keywords, method))
 
+    def judge_goals(self, steps: list[Any]) -> Any:  # noqa: B027
+        """As a `Judge` does, if there is one agent."""
+
     def seed_globals(self, seed: int) -> None:
         """Seed the global generators of the process in which the environment runs."""
         seed_globals(seed)

@@ -6,6 +6,7 @@ import math
 from contextlib import suppress
 from typing import Any
 
+from asyncrl.envs.portable.goals import Judge
 from asyncrl.envs.portable.simulation import (
     MASK,
     About,
@@ -25,6 +26,7 @@ class Solo(Simulation):
         self._recipe = recipe
         self._origin = origin
         self.wrappers = WrapperState(env)
+        self.judge_goals = Judge(env, recipe.name)  # type: ignore[method-assign]
         self._steps = 0
         # Environments that are written for sb3-contrib give their masks through this method.
         self._masks = method_of(env, "action_masks") if recipe.masks else None
