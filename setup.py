@@ -44,6 +44,7 @@ setup(
         "ruamel.yaml>=0.18",
         "tensorboardX>=2.6.4",
         "tensorflow>=2.22,<2.23",
+        "zstandard>=0.23",
     ],
     extras_require={
         **FEATURES,

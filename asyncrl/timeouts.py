@@ -20,6 +20,8 @@ RPC = 8.0
 """The deadline of a small call. TensorFlow misses some waits, so a watchdog allows twice this."""
 TRANSFER = 15.0
 """The deadline of a call that carries weights, before the time for their size is added."""
+LONG_TRANSFER = 60.0
+"""The deadline of a call that carries part of a saved replay."""
 FROZEN = 20.0
 """A supervisor restarts a process that has sent no heartbeat from asyncrl's code for this long."""
 HANG = 20.0

@@ -1,11 +1,13 @@
 """What the benchmarks share: running the real commands, and reading what they leave."""
 
+import argparse
 import json
 import re
 import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager, suppress
+from fnmatch import fnmatch
 from pathlib import Path
 
 import psutil
@@ -70,3 +72,23 @@ def verdict(met):
 
 def processor():
     return re.search(r"model name\s*: (.*)|$", Path("/proc/cpuinfo").read_text())[1]
+
+
+def measure_missing(cases, results, description):
+    """A script's main function. Each case takes a seed, and adds a line to the `results` file."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("patterns", nargs="*", default=["*"], help=f"of {', '.join(cases)}")
+    parser.add_argument("--seeds", default="1,2,3")
+    options = parser.parse_args()
+
+    def stored():
+        return json.loads(results.read_text()) if results.exists() else {}
+
+    for seed in map(int, options.seeds.split(",")):
+        for name in (x for x in cases if any(fnmatch(x, pattern) for pattern in options.patterns)):
+            if (key := f"{name}/seed{seed}") not in stored():
+                result = cases[name](seed) | {"processor": processor()}
+                print(key, result, flush=True)
+                entries = sorted((stored() | {key: result}).items())
+                lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in entries)
+                results.write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -3,15 +3,14 @@
 Each result goes into workers.json as it comes, and a case that is there already is not run again.
 """
 
-import argparse
-import fnmatch
 import json
 import os
 import tempfile
+from functools import partial
 from pathlib import Path
 from statistics import median
 
-from harness import evaluate, metrics, processor, train
+from harness import evaluate, measure_missing, metrics, train
 
 HERE = Path(__file__).resolve().parent
 RESULTS = HERE / "workers.json"
@@ -62,10 +61,10 @@ def speed_of_waits(seed):
 
 
 CASES = {
-    "waits": (speed_of_waits,),
-    **{f"time/{workers}": (time_to_a_score, workers) for workers in (16, 4, 1)},
+    "waits": speed_of_waits,
+    **{f"time/{workers}": partial(time_to_a_score, workers) for workers in (16, 4, 1)},
     **{
-        f"steps/{algo}/{env}/{workers}": (steps_to_a_score, algo, env, workers)
+        f"steps/{algo}/{env}/{workers}": partial(steps_to_a_score, algo, env, workers)
         for env in GOALS
         for algo in ("a3c", "ppo")
         for workers in (2, 8, 32)
@@ -73,27 +72,6 @@ CASES = {
 }
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("patterns", nargs="*", default=["*"], help="such as 'steps/ppo/*'")
-    parser.add_argument("--seeds", default="1,2,3")
-    options = parser.parse_args()
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.getenv("PYTHONPATH"), str(HERE)]))
-    names = [name for name in CASES if any(fnmatch.fnmatch(name, x) for x in options.patterns)]
-    for seed in options.seeds.split(","):
-        for name in names:
-            if f"{name}/seed{seed}" not in stored():
-                measure, *arguments = CASES[name]
-                result = measure(*arguments, seed) | {"processor": processor()}
-                print(name, f"seed {seed}", result, flush=True)
-                results = sorted((stored() | {f"{name}/seed{seed}": result}).items())
-                lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in results)
-                RESULTS.write_text("{\n" + ",\n".join(lines) + "\n}\n")
-
-
-def stored():
-    return json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
-
-
 if __name__ == "__main__":
-    main()
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.getenv("PYTHONPATH"), str(HERE)]))
+    measure_missing(CASES, RESULTS, __doc__)

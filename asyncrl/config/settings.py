@@ -264,6 +264,8 @@ class ReplaySettings(Section):
     """Let workers compute the initial priorities of their transitions, as Ape-X does."""
     prefill: Literal["policy", "random"] = "policy"
     """Where the actions of the warm-up come from: policy or random."""
+    save: bool = True
+    """Keep the replay in the run directory, so that it survives a crash or a resume."""
     hindsight: bool = False
     """Also replay each step as if its goal had been one that its episode achieved later."""
     hindsight_goals: Integer = setting(4, ge=1, le=100)
@@ -363,6 +365,10 @@ class Settings(Section):
     @property
     def central(self) -> bool:
         return self.topology == "central"
+
+    @property
+    def saves_replay(self) -> bool:
+        return self.replay.save and self.replay.name != "none"
 
     @property
     def seed_of_envs(self) -> int:

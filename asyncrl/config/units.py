@@ -46,3 +46,7 @@ def format_score(score: float | None) -> str:
     if score is None:
         return "-"
     return f"{score:.2g}" if 0 < abs(score) < 0.1 else f"{score:,.{1 if abs(score) >= 10 else 2}f}"
+
+
+def format_bytes(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{max(count / 1e6, 0.1):.1f} MB"

@@ -1,7 +1,6 @@
 """Bounded queues on a server: one kind for control messages, and one for rollouts."""
 
 import json
-import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,11 +12,10 @@ from asyncrl import timeouts
 from asyncrl.backend.framework import Tensor, tf
 from asyncrl.backend.resources import placeholder
 from asyncrl.distributed.rpc import Session, Unreachable
+from asyncrl.rl.serialization import deserialize, serialize
 
 _MESSAGE_CAPACITY = 16_384
 _RACING_SENDERS = 1024
-_LENGTH_BYTES = 8
-_ALIGNMENT = 16
 
 
 def to_json_tensor(content: Any) -> np.ndarray:
@@ -27,11 +25,11 @@ def to_json_tensor(content: Any) -> np.ndarray:
 class MessageQueue:
     """Operations on a queue that neither side waits for. A full one drops new messages."""
 
-    def __init__(self, name: str) -> None:
-        self.handle = _queue(name, _MESSAGE_CAPACITY + _RACING_SENDERS)
+    def __init__(self, name: str, capacity: int = _MESSAGE_CAPACITY) -> None:
+        self.handle, self._capacity = _queue(name, capacity + _RACING_SENDERS), capacity
 
     def send(self, messages: Tensor) -> Any:
-        room = tf.cast(tf.raw_ops.QueueSizeV2(handle=self.handle) < _MESSAGE_CAPACITY, tf.int32)
+        room = tf.cast(tf.raw_ops.QueueSizeV2(handle=self.handle) < self._capacity, tf.int32)
         return tf.raw_ops.QueueEnqueueManyV2(handle=self.handle, components=[messages[:room]])
 
     def take_all(self) -> list[Tensor]:
@@ -117,33 +115,3 @@ def _queue(name: str, capacity: int) -> Tensor:
     return tf.raw_ops.FIFOQueueV2(
         component_types=[tf.string], shapes=[[]], capacity=capacity, shared_name=name
     )
-
-
-def serialize(content: Any) -> bytes:
-    """Nested arrays and JSON values as a JSON header, followed by the arrays' own bytes."""
-    blocks: list[Any] = []
-    size = 0
-
-    def describe(array: np.ndarray) -> dict[str, Any]:
-        nonlocal size
-        start, padding = size, -array.nbytes % _ALIGNMENT
-        blocks.extend([np.ascontiguousarray(array).reshape(-1).view(np.uint8), bytes(padding)])
-        size += array.nbytes + padding
-        return {"": [array.dtype.str, array.shape, start]}
-
-    header = json.dumps(content, default=describe).encode()
-    header += b" " * (-(_LENGTH_BYTES + len(header)) % _ALIGNMENT)
-    return b"".join([len(header).to_bytes(_LENGTH_BYTES, "little"), header, *blocks])
-
-
-def deserialize(data: bytes) -> Any:
-    """Tuples come back as lists, and the arrays are read-only views."""
-    end = _LENGTH_BYTES + int.from_bytes(data[:_LENGTH_BYTES], "little")
-
-    def revive(entries: dict[str, Any]) -> Any:
-        if "" not in entries:
-            return entries
-        dtype, shape, start = entries[""]
-        return np.frombuffer(data, dtype, math.prod(shape), end + start).reshape(shape)
-
-    return json.loads(data[_LENGTH_BYTES:end], object_hook=revive)

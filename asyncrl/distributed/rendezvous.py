@@ -32,19 +32,23 @@ class Rendezvous:
     """One thread's connection to one server's rendezvous. After a failure it connects again."""
 
     def __init__(
-        self, cluster: Cluster, task: Task, guard: AbstractContextManager[Any] = UNGUARDED
+        self,
+        cluster: Cluster,
+        task: Task,
+        guard: AbstractContextManager[Any] = UNGUARDED,
+        seconds: float = timeouts.RPC,
     ) -> None:
         self.task = task
         self.name = cluster.describe(task)
         self._cluster = cluster
-        self._guard = guard
+        self._guard, self._seconds = guard, seconds
         self._session: Session | None = None
 
     def create(self) -> None:
         """The server itself calls this. Other tasks wait until the identity is there."""
         blank = dict.fromkeys((_LEASE, _ASSIGNMENT, ORDER, ORDER_ID, EVALUATOR))
         for name, content in (blank | {_IDENTITY: self._identity()}).items():
-            self._call(_build_write, name, to_json_tensor(content), check=False)
+            self.call(_build_write, name, to_json_tensor(content), check=False)
 
     def lease(self) -> Lease | None:
         content = self.read(_LEASE)
@@ -61,18 +65,18 @@ class Rendezvous:
 
     def commands(self, start: int) -> list[Command]:
         """The master's commands, from this one on."""
-        texts = self._call(_build_read_from, _COMMANDS, np.array(start, np.int32))[0]
+        texts = self.call(_build_read_from, _COMMANDS, np.array(start, np.int32))[0]
         return [Command(*json.loads(text)) for text in texts]
 
     def set_commands(self, commands: list[Command], append: bool = False) -> None:
         texts = np.array([json.dumps(command).encode() for command in commands], object)
-        self._call(_build_append if append else _build_write, _COMMANDS, texts)
+        self.call(_build_append if append else _build_write, _COMMANDS, texts)
 
     def send(self, notice: Notice) -> None:
-        self._call(_build_send, _NOTICES, to_json_tensor(notice))
+        self.call(_build_send, _NOTICES, to_json_tensor(notice))
 
     def take_notices(self) -> list[Notice]:
-        return [Notice(*json.loads(text)) for text in self._call(_build_take, _NOTICES)[0]]
+        return [Notice(*json.loads(text)) for text in self.call(_build_take, _NOTICES)[0]]
 
     def probe(self, may_be_slow: bool = False) -> None:
         """Raise unless the server answers. Unlike a session, this is sure to return soon."""
@@ -86,20 +90,19 @@ class Rendezvous:
             self._session = None
 
     def write(self, name: str, content: Any) -> None:
-        self._call(_build_write, name, to_json_tensor(content))
+        self.call(_build_write, name, to_json_tensor(content))
 
     def read(self, name: str) -> Any:
-        return json.loads(self._call(_build_read, name)[0][0])
+        return json.loads(self.call(_build_read, name)[0][0])
 
-    def _call(
-        self, build: Callable[[str], Any], name: str, *arrays: Any, check: bool = True
-    ) -> Any:
+    def call(self, build: Callable[[str], Any], name: str, *arrays: Any, check: bool = True) -> Any:
+        """Run the graph that `build` makes for the variable or the queue of this name."""
         session = self._session
         try:
             if session is None:
                 self.probe()
                 self._session = session = open_session(
-                    self._cluster, self.task, [], timeouts.RPC, self._guard
+                    self._cluster, self.task, [], self._seconds, self._guard
                 )
                 if check:
                     self._check(self.read(_IDENTITY))

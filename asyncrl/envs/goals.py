@@ -1,12 +1,17 @@
 """The goals in a policy's observations, and whether hindsight can use them."""
 
 import time
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Dict, Discrete
 
+from asyncrl.config.secrets import redact
 from asyncrl.config.settings import EnvSettings
 from asyncrl.envs.batch import EnvBatch
+from asyncrl.envs.copies import FAULTS
 from asyncrl.envs.parts import Path, leaves, nested
 from asyncrl.envs.policies import SOLE
 from asyncrl.envs.portable.goals import ACHIEVED, DESIRED
@@ -52,8 +57,10 @@ class Goals:
         return rows[:, -1] if self._is_stacked else rows
 
 
-def why_no_hindsight(envs: EnvBatch, settings: EnvSettings, is_vector: bool) -> str:
-    """Empty if hindsight can work. It takes a few steps of `envs`, which is one copy."""
+def why_no_hindsight(
+    envs: EnvBatch, seen: dict[str, Observations], settings: EnvSettings, is_vector: bool
+) -> str:
+    """Empty if hindsight can work. It takes a few steps of `envs`, a copy that has `seen` this."""
     spaces = envs.policies.get(SOLE)
     if spaces is None or spaces.agents:
         return "it has several agents"
@@ -68,31 +75,33 @@ def why_no_hindsight(envs: EnvBatch, settings: EnvSettings, is_vector: bool) -> 
         return "it runs as a vector environment. Name a single one, and set env.isolate=false"
     if settings.action_repeat > 1:
         return "env.action_repeat adds up the rewards of several steps. Set it to 1"
-    return _why_rewards_differ(envs, spaces)
-
-
-def _why_rewards_differ(envs: EnvBatch, spaces: Spaces) -> str:
-    goals, rng = Goals(spaces), np.random.default_rng(0)
-    envs.keep_outcomes()
-    seen, deadline = envs.reset([0])[SOLE], time.monotonic() + _TRIAL_SECONDS
-    for _ in range(_TRIAL_STEPS):
-        goal = goals.for_env(goals.desired(seen), 0)
-        step = envs.step({SOLE: random_actions(spaces, seen, rng)})[SOLE]
-        seen, info = step.observations, (step.whole_infos or {}).get(0)
-        if not step.valid[0]:
-            continue
-        achieved = goals.achieved(step.final_observations if step.truncated[0] else seen)
+    if envs.judge_goals([]) is None:
+        return f"it has no method compute_reward({ACHIEVED}, {DESIRED}, info)"
+    for step, paid in _random_steps(envs, seen[SOLE]):
         try:
-            judged = envs.judge_goals([(goals.for_env(achieved, 0), [goal], info, False)])
+            computed = envs.judge_goals([step])[0].item()
         except Exception as error:  # Without hindsight, the environment can still be learned.
-            return f"its compute_reward fails ({user_traceback(error).splitlines()[-1]})"
-        if judged is None:
-            return f"it has no method compute_reward({ACHIEVED}, {DESIRED}, info)"
-        if not np.isclose(computed := judged[0].item(), paid := step.rewards[0], 1e-3, 0):
+            return f"its compute_reward fails ({redact(user_traceback(error)).splitlines()[-1]})"
+        if not np.isclose(computed, paid, 1e-3, 0):
             return (
                 f"a step paid {paid:g} where its compute_reward gives {computed:g}. They must "
                 "agree, so a wrapper that changes rewards or goals needs its own compute_reward"
             )
-        if time.monotonic() > deadline:
-            break
     return ""
+
+
+def _random_steps(envs: EnvBatch, seen: Observations) -> Iterator[tuple[Any, float]]:
+    """Each as a `Judge` takes it, and its reward. A fault ends them, and is left to the workers."""
+    spaces, rng = envs.policies[SOLE], np.random.default_rng(0)
+    goals, deadline = Goals(spaces), time.monotonic() + _TRIAL_SECONDS
+    envs.keep_outcomes()
+    for _ in takewhile(lambda _: time.monotonic() < deadline, range(_TRIAL_STEPS)):
+        goal = goals.for_env(goals.desired(seen), 0)
+        try:
+            step = envs.step({SOLE: random_actions(spaces, seen, rng)})[SOLE]
+        except FAULTS:
+            return
+        seen = step.observations
+        achieved = goals.achieved(step.final_observations if step.truncated[0] else seen)
+        for info in (step.whole_infos or {}).values():
+            yield (goals.for_env(achieved, 0), [goal], info, False), step.rewards[0]

@@ -29,6 +29,7 @@ from asyncrl.launch.local import Launch
 from asyncrl.launch.preflight import Probe
 from asyncrl.launch.request import Request
 from asyncrl.learning.actor import Actor
+from asyncrl.learning.archiving import Archive
 from asyncrl.learning.batches import make_batch_sources
 from asyncrl.learning.replica import Replica
 from asyncrl.learning.state import SharedState, Status
@@ -74,7 +75,7 @@ class DebugLaunch(Launch):
     def train(self, plan: Plan, run_id: str, writer: RunWriter, signals: StopSignals) -> Run:
         settings = plan.settings
         with ExitStack() as stack:
-            worker = _InlineWorker(plan, stack)
+            worker = _InlineWorker(plan, writer.replay, stack)
             replica = worker.replica
             checkpoints = Checkpoints(plan, writer, replica.policies, replica.networks)
             evaluator = None
@@ -95,7 +96,7 @@ class _InlineWorker(Pace):
 
     longest_tick = math.inf
 
-    def __init__(self, plan: Plan, stack: ExitStack) -> None:
+    def __init__(self, plan: Plan, archive: Archive | None, stack: ExitStack) -> None:
         settings, step = plan.settings, plan.start.steps
         self._commands: list[Command] = []
         self._directory = Path.cwd()
@@ -115,7 +116,7 @@ class _InlineWorker(Pace):
             envs.restore_wrappers(plan.start.wrapper_state)
             self._budget = SteeredBudget(replica, envs, lambda start: self._commands[start:])
             sources = make_batch_sources(replica, plan.problem.frame_stack)
-            self._worker = Worker(Actor(0, replica, envs, env_rng), sources, is_remote=False)
+            self._worker = Worker(Actor(0, replica, envs, env_rng), sources, archive, False)
         self._rounds: Iterator[None] = iter(())
 
     def wait(self, seconds: float) -> None:

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from asyncrl.config import auto
 from asyncrl.config.settings import Settings
-from asyncrl.config.units import format_duration, format_score
+from asyncrl.config.units import format_bytes, format_duration, format_score
 from asyncrl.envs.goals import has_goals
 from asyncrl.envs.inspection.random_play import RandomPlay
 from asyncrl.envs.parts import Part
@@ -17,6 +17,7 @@ from asyncrl.master.display import Display
 from asyncrl.master.plan import Plan
 from asyncrl.networks.layout import is_normalized
 from asyncrl.rl.moments import FEWEST_SCORES
+from asyncrl.tasks.memory import replay_bytes
 from asyncrl.variables import names_in
 
 
@@ -62,8 +63,12 @@ def introduce(
     if (every := settings.evaluation.every) is not None:
         display.note(f"Evaluating on {settings.evaluation.episodes} episode(s) every {every:g} s")
     display.note("Nothing is saved." if run is None else f"Run directory: {run}")
-    if plan.restored is not None and replay:
-        display.note("The replay is not saved, so it refills in each task that restarts.")
+    if settings.saves_replay:
+        size = format_bytes(replay_bytes(settings, plan.problem.policies, plan.problem.frame_stack))
+        display.note(
+            f"The replay is saved there too. A full one has {size} before it is compressed. To "
+            "turn this off, set replay.save=false."
+        )
     for name in names_in(settings.model_dump()):
         display.note(f"The value of {name} is not saved. Set that variable to evaluate or resume.")
     for name in [

@@ -23,6 +23,7 @@ from asyncrl.launch.request import Request
 from asyncrl.launch.resuming import StoredRun, outcome_if_ended, read_run
 from asyncrl.master.display import Display, Listener
 from asyncrl.master.plan import Plan, Run
+from asyncrl.master.saved_replay import keeping_replay
 from asyncrl.master.writer import RunWriter
 from asyncrl.processes.signals import Interrupted, StopSignals
 from asyncrl.results.pictures import draw_scores
@@ -99,7 +100,9 @@ def launch_run(
         if found and not (plan.restored or plan.init_from):
             display.note("The run had no checkpoint yet, so it starts from new weights.")
         listener.begin(settings)
-        return launch.train(plan, run_id, RunWriter(run, display, listener), signals), plan
+        writer = RunWriter(run, display, listener)
+        stack.enter_context(keeping_replay(plan, writer))
+        return launch.train(plan, run_id, writer, signals), plan
 
 
 def _reopen(stored: StoredRun, plan: Plan, launch: Launch, display: Display) -> Run | None:

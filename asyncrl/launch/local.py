@@ -28,6 +28,7 @@ from asyncrl.master.liveness import Liveness
 from asyncrl.master.master import Master
 from asyncrl.master.plan import Plan, Run
 from asyncrl.master.remote_evaluator import RemoteEvaluations
+from asyncrl.master.saved_replay import serving
 from asyncrl.master.servers import Leases, ParameterServers
 from asyncrl.master.writer import RunWriter
 from asyncrl.networks.local import LocalNetworks
@@ -121,7 +122,8 @@ class Launch:
                         remote = RemoteEvaluations(everyone[-1], cluster, plan.assignment, note)
                     evaluator = Evaluator(remote or everyone[-1], settings, checkpoints)
                 master = Master(plan, servers, liveness, checkpoints, evaluator, signals)
-                stopped_by = master.train()
+                with serving(writer.replay, cluster):
+                    stopped_by = master.train()
             except RunError as error:
                 self.end(leases, settings, f"the run has failed: {error}", patient=False)
                 raise

@@ -45,6 +45,7 @@ def make_plan(launch: Launch, probe: Probe, stored: StoredRun | None = None) -> 
         given = with_stored_settings(stored, given, request.resume is not None)
     init_from = read_checkpoint(request.init_from) if request.init_from and not restored else None
     given = merge(inherited(init_from) if init_from else {}, given, probe.family_of(given))
+    given = merge(given, {"replay": {"save": False}} if request.no_save else {})
     given, notes = merge(given, launch.constrain(given)), []
     asked = given
     if named == AUTO and stored is None:

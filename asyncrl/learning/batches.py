@@ -13,10 +13,11 @@ from asyncrl.learning.replica import Replica
 from asyncrl.replay.buffers import PrioritizedReplay, UniformReplay
 from asyncrl.replay.custom import CustomReplay
 from asyncrl.replay.hindsight import HindsightStorage
+from asyncrl.replay.refill import Refill, step_ids
 from asyncrl.replay.storage import SequenceStorage, Storage, TransitionStorage
 from asyncrl.rl.exploration import anneal
 from asyncrl.rl.n_step import n_step_transitions
-from asyncrl.rl.trajectory import Rollout, Trajectory, columns_of, side_by_side
+from asyncrl.rl.trajectory import Named, Rollout, Trajectory, columns_of, side_by_side
 
 _BYTES_AT_ONCE = 200_000
 """Of observations, so that the batches stay in the processor's cache."""
@@ -106,13 +107,27 @@ class Replayed:
     def set_priorities(self, priorities: np.ndarray) -> None:
         self._replay.update_priorities(self._slots, priorities)
 
+    def begin_refill(self, width: int) -> Refill:
+        """Before any rollout has come. One environment has this many rows."""
+        storage = self._replay.storage
+        return Refill(storage, len(storage.times) * self._settings.envs_per_worker * width)
+
+    def end_refill(self, refill: Refill, priorities: list[Named]) -> None:
+        refill.finish()
+        if refill.steps:
+            self._replay.adopt(priorities)
+            self._warmup -= refill.steps
+
+    def priorities(self) -> Named:
+        return self._replay.priorities()
+
     def _add(self, rollout: Rollout) -> float:
         """Returns how many transitions are to be replayed for it."""
         lane = rollout.worker % self._settings.workers if self._settings.central else 0
         if self._serials.get(lane) != rollout.serial - 1:
             self._replay.interrupt(lane)
         self._serials[lane] = rollout.serial
-        self._slots = self._replay.add(rollout.trajectory, lane)
+        self._slots = self._replay.add(rollout.trajectory, lane, step_ids(rollout).ravel())
         added = int(rollout.trajectory.valid.sum())
         self._warmup -= added
         is_ready = self._warmup <= 0 and self._replay.can_sample(self._slots)

@@ -1,7 +1,10 @@
 """The master's writing of the run directory."""
 
+import errno
+from collections import deque
 from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from asyncrl.errors import RunError
@@ -12,6 +15,7 @@ from asyncrl.runs.atomic import write_atomically
 from asyncrl.runs.checkpoint import Checkpoint, write_checkpoint
 from asyncrl.runs.events import EventFile
 from asyncrl.runs.metrics import Row, append_row, finite, rewind_metrics
+from asyncrl.runs.replay_files import ReplayFiles
 
 _SAVE_ATTEMPTS = 3
 
@@ -26,6 +30,16 @@ class RunWriter:
         self.listener = listener
         self._events = EventFile()
         self._failing: dict[str, int] = {}
+        self.replay: ReplayFiles | None = None
+        self._warnings: deque[str] = deque()
+
+    def warn_later(self, text: str) -> None:
+        """For other threads, which must not draw on the display."""
+        self._warnings.append(text)
+
+    def show_warnings(self) -> None:
+        while self._warnings:
+            self.display.warn(self._warnings.popleft())
 
     def save_latest(self, checkpoint: Checkpoint, last_chance: bool = False) -> None:
         error = self._save(directory.LATEST, checkpoint)
@@ -39,6 +53,7 @@ class RunWriter:
         return not self._save(directory.BEST, checkpoint)
 
     def log(self, row: Row) -> None:
+        self.show_warnings()
         row = finite(row)
         self._write(directory.METRICS, lambda path: append_row(path, row))
         self._write(f"{directory.EVENTS}*", lambda path: self._events.write(path.parent, row))
@@ -69,11 +84,23 @@ class RunWriter:
 
     def _save(self, name: str, checkpoint: Checkpoint) -> str | None:
         def write(path: Path) -> None:
-            write_checkpoint(path, checkpoint, like=path.with_name(directory.LATEST))
+            self._with_room(
+                partial(write_checkpoint, path, checkpoint, path.with_name(directory.LATEST))
+            )
             saved = {"path": path, "step": checkpoint.history.steps, "best": name == directory.BEST}
             self.listener.tell("checkpoint", [saved])
 
         return self._write(name, write)
+
+    def _with_room(self, write: Callable[[], None]) -> None:
+        """A checkpoint matters more than the saved replay does."""
+        while True:
+            try:
+                return write()
+            except OSError as error:
+                is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+                if not (is_full and self.replay and self.replay.make_room()):
+                    raise
 
     def _write(self, name: str, write: Callable[[Path], None]) -> str | None:
         if self.run is None:

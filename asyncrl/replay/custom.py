@@ -9,7 +9,7 @@ from asyncrl.config.settings import ReplaySettings
 from asyncrl.errors import RunError
 from asyncrl.replay.buffers import UniformReplay
 from asyncrl.replay.storage import Storage
-from asyncrl.rl.trajectory import Trajectory
+from asyncrl.rl.trajectory import Named, Trajectory
 
 _METHODS = ("add", "remove", "sample", "update")
 
@@ -25,16 +25,20 @@ class CustomReplay(UniformReplay):
         )
         self._known = np.zeros(capacity, bool)
 
-    def add(self, trajectory: Trajectory, lane: int = 0) -> np.ndarray:
-        slots = super().add(trajectory, lane)
+    def add(self, trajectory: Trajectory, lane: int = 0, ids: Any = 0) -> np.ndarray:
+        slots = super().add(trajectory, lane, ids)
         self._remove(slots)
-        added = slots[self._storage.starts[slots]]
+        added = slots[self.storage.starts[slots]]
         self._known[added] = True
         self._custom.add(added)
         return slots
 
+    def adopt(self, saved: list[Named]) -> None:
+        self._known[:] = self.storage.starts
+        self._custom.add(self.storage.starts_by_age())
+
     def interrupt(self, lane: int) -> None:
-        self._remove(self._storage.interrupt(lane))
+        self._remove(self.storage.interrupt(lane))
 
     def sample(self, size: int, beta: float) -> tuple[np.ndarray, Any]:
         slots, weights = map(np.asarray, self._custom.sample(size, beta))
@@ -51,7 +55,7 @@ class CustomReplay(UniformReplay):
                 "and as many finite weights of 0 or more."
             )
         slots = slots.astype(np.int64)
-        return slots, self._storage.read(slots, weights.astype(np.float32))
+        return slots, self.storage.read(slots, weights.astype(np.float32))
 
     def update_priorities(self, slots: np.ndarray, priorities: np.ndarray) -> None:
         self._custom.update(slots, priorities)

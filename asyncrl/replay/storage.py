@@ -71,9 +71,10 @@ class Storage(ABC):
     """
 
     def __init__(self, rows: int, frame_stack: int = 1, lanes: int = 1) -> None:
-        self._rows = rows
+        self.rows = rows
         self._frame_stack = frame_stack
-        self._times = np.zeros(lanes, np.int64)
+        self.times = np.zeros(lanes, np.int64)
+        """How many rows each lane has gone through."""
         self._is_open = [False] * lanes
         self._width = 0
         self._final_observations: dict[int, Named] = {}
@@ -81,12 +82,20 @@ class Storage(ABC):
     @property
     def filled(self) -> int:
         """No slot from this one on has been written."""
-        return min(int(self._times.max()), self._rows) * self._width
+        return min(int(self.times.max()), self.rows) * self._width
 
     @property
     def held(self) -> int:
         """How many slots have been written."""
-        return int(self._times.clip(max=self._rows).sum()) * self._width // len(self._times)
+        return int(self.times.clip(max=self.rows).sum()) * self._width // len(self.times)
+
+    def starts_by_age(self) -> np.ndarray:
+        """The slots that may be sampled, oldest first."""
+        slots = self.starts.nonzero()[0]
+        rows, envs = np.divmod(slots, self._width)
+        return slots[
+            ((rows - self.times[envs // self._lane_width]) % self.rows).argsort(kind="stable")
+        ]
 
     @abstractmethod
     def read(self, slots: np.ndarray, weights: np.ndarray) -> Any:
@@ -95,11 +104,11 @@ class Storage(ABC):
     @abstractmethod
     def _starts_in(self, trajectory: Trajectory) -> np.ndarray: ...
 
-    def add(self, trajectory: Trajectory, lane: int = 0) -> np.ndarray:
+    def add(self, trajectory: Trajectory, lane: int = 0, ids: Any = 0) -> np.ndarray:
         """Store a trajectory of at most `rows` steps over the oldest, and return its slots."""
         if not self._width:
             self._allocate(trajectory)
-        time, length = int(self._times[lane]), len(trajectory.rewards)
+        time, length = int(self.times[lane]), len(trajectory.rewards)
         envs = slice(lane * self._lane_width, (lane + 1) * self._lane_width)
         if self._is_open[lane]:
             self._is_last[self._slots(lane, time - 1, 1)] = False
@@ -108,7 +117,7 @@ class Storage(ABC):
             given = getattr(trajectory, field) if field else trajectory._asdict()
             for name, column in columns.items():
                 column[slots] = given[name].reshape(-1, *column.shape[1:])
-        self.starts[slots] = self._starts_in(trajectory).ravel()
+        self.starts[slots], self.ids[slots] = self._starts_in(trajectory).ravel(), ids
         self._is_last[slots[-self._lane_width :]] = True
 
         bootstraps = trajectory.bootstrap_observations
@@ -133,14 +142,30 @@ class Storage(ABC):
         self._is_open[lane] = False
         return np.concatenate([self._vacate(lane, 1) for _ in range(self._frame_stack)])
 
+    def regroup(self, lanes: int) -> None:
+        """Divide the columns into another number of lanes, which are all interrupted.
+
+        Once something is stored, each new lane has to be made of whole old ones.
+        """
+        if self._width:
+            for lane in range(len(self.times)):
+                self.interrupt(lane)
+            latest = self.times.reshape(lanes, -1).max(axis=1).repeat(len(self.times) // lanes)
+            for lane, gap in enumerate((latest - self.times).tolist()):
+                self.times[lane] += max(0, gap - self.rows)
+                self._vacate(lane, min(gap, self.rows))
+            self._lane_width = self._width // lanes
+        self.times = np.resize(self.times[:: max(1, len(self.times) // lanes)], lanes)
+        self._is_open = [False] * lanes
+
     def _allocate(self, example: Trajectory) -> None:
         self._lane_width = example.rewards.shape[1]
-        self._width = self._lane_width * len(self._times)
-        self._size = size = self._rows * self._width
+        self._width = self._lane_width * len(self.times)
+        self._size = size = self.rows * self._width
         ring = StackRing if self._frame_stack > 1 else PlainRing
         # One more row holds the observation after the newest step.
         self._observations = {
-            name: ring(self._rows + 1, self._width, x[0, 0])
+            name: ring(self.rows + 1, self._width, x[0, 0])
             for name, x in example.observations.items()
         }
 
@@ -155,14 +180,16 @@ class Storage(ABC):
         self._is_last = np.zeros(size, bool)
         self.starts = np.zeros(size, bool)
         """The slots that may be sampled."""
+        self.ids = np.zeros(size, np.uint64)
+        """For each slot, a number that its step keeps in a saved replay."""
 
     def _slots(self, lane: int, time: int, length: int) -> np.ndarray:
-        rows = np.arange(time, time + length)[:, None] % self._rows
+        rows = np.arange(time, time + length)[:, None] % self.rows
         return (rows * self._width + lane * self._lane_width + np.arange(self._lane_width)).ravel()
 
     def _vacate(self, lane: int, length: int) -> np.ndarray:
-        slots = self._slots(lane, int(self._times[lane]), length)
-        self._times[lane] += length
+        slots = self._slots(lane, int(self.times[lane]), length)
+        self.times[lane] += length
         for slot in slots[self._truncated[slots]].tolist():
             del self._final_observations[slot]
         self._truncated[slots] = self._is_last[slots] = self.starts[slots] = False
@@ -175,8 +202,8 @@ class Storage(ABC):
     def _observe(self, slots: np.ndarray, after: bool = False) -> Named:
         """What was seen before the steps in these slots, or after them."""
         rows, envs = np.divmod(slots, self._width)
-        newest = self._times[envs // self._lane_width] - 1
-        times = newest - (newest - rows) % self._rows + after
+        newest = self.times[envs // self._lane_width] - 1
+        times = newest - (newest - rows) % self.rows + after
         seen = {name: ring.read(times, envs) for name, ring in self._observations.items()}
         for row in self._truncated[slots].nonzero()[0].tolist() if after else []:
             for name, final in self._final_observations[slots[row]].items():
@@ -228,13 +255,13 @@ class SequenceStorage(Storage):
         self._burn_in = burn_in
         self._states: Named = {}
 
-    def add(self, trajectory: Trajectory, lane: int = 0) -> np.ndarray:
+    def add(self, trajectory: Trajectory, lane: int = 0, ids: Any = 0) -> np.ndarray:
         """With a burn-in, the slots end with those of the sequences that it completes."""
-        time, follows = int(self._times[lane]), self._is_open[lane]
-        slots = super().add(trajectory, lane)
+        time, follows = int(self.times[lane]), self._is_open[lane]
+        slots = super().add(trajectory, lane, ids)
         for name, state in trajectory.start_state.items():
             if name not in self._states:
-                shape = (self._rows // self._length + 1, self._width, state.shape[1])
+                shape = (self.rows // self._length + 1, self._width, state.shape[1])
                 self._states[name] = np.zeros(shape, state.dtype)
             self._states[name][self._place_of_state(slots[: self._lane_width])] = state
         if not (self._burn_in and follows):

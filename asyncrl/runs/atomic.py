@@ -51,3 +51,15 @@ def copy_permissions(source: Path, path: Path) -> None:
     with suppress(OSError):
         shutil.copystat(source, path)
         os.utime(path)
+
+
+def append_whole(path: Path, data: bytes) -> None:
+    """If the disk fills up, the file stays as it was."""
+    with path.open("ab", buffering=0) as file:
+        length = file.tell()
+        try:
+            while data:
+                data = data[file.write(data) :]
+        except OSError:
+            file.truncate(length)
+            raise

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from asyncrl.config.presets import Layer
+from asyncrl.config.presets import Layer, TransitionSettings
 from asyncrl.config.secrets import concealed
 from asyncrl.config.settings import Settings
 from asyncrl.imports import IN_SCRIPT
@@ -23,6 +23,22 @@ def is_same_environment(stored: Settings, now: Settings) -> bool:
         first[key] == second[key] or repr(first[key]) == without_digests(second[key])
         for key in first.keys() - _WITHOUT_EFFECT_ON_SCORES
     )
+
+
+def replay_still_holds(stored: Settings, now: Settings) -> bool:
+    """Whether steps that were collected with the first settings suit the second."""
+
+    def form(settings: Settings) -> list[Any]:
+        env, replay, algo = settings.env, settings.replay, settings.algo
+        has_sequences = settings.network.lstm or not isinstance(algo, TransitionSettings)
+        rewards = [env.reward_scale, env.clip_rewards, env.end_on_life_loss]
+        return [
+            *rewards,
+            replay.hindsight * replay.hindsight_goals,
+            has_sequences * algo.rollout_length,
+        ]
+
+    return is_same_environment(stored, now) and form(stored) == form(now)
 
 
 def scores_are_comparable(stored: Settings, now: Settings) -> bool:

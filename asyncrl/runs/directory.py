@@ -4,6 +4,7 @@ import fcntl
 import itertools
 import os
 import re
+import shutil
 import time
 import uuid
 from collections.abc import Iterator
@@ -23,7 +24,7 @@ EVENTS = "events.out.tfevents."
 NUMBERED, VIDEOS = "checkpoints", "videos"
 ANY_NUMBERED = "step-" + "[0-9]" * 12
 SWEEP, SUMMARY = "sweep.json", "summary.csv"
-HANGS = "hangs"
+HANGS, REPLAY = "hangs", "saved_replay"
 _FILES = (LATEST, BEST, CONFIG, METRICS, PROVENANCE, CURVE, SWEEP, SUMMARY)
 _LOCK = ".lock"
 _ID = ".run-id"
@@ -57,7 +58,7 @@ def check_unused(directory: Path) -> None:
     try:
         if directory.exists() and not directory.is_dir():
             raise InputError(f"{directory} is a file, but --out takes a directory.")
-        if any((directory / name).exists() for name in _FILES):
+        if any((directory / name).exists() for name in (*_FILES, REPLAY)):
             raise InputError(
                 f"{directory} already holds a run's files. "
                 "Choose another --out, or continue that run with --resume."
@@ -105,6 +106,7 @@ def claim(directory: Path) -> Iterator[None]:
             remove_leftovers(directory / name)
         for folder in (NUMBERED, VIDEOS):
             remove_leftovers(directory / folder / f"{ANY_NUMBERED}.*")
+        remove_leftovers(directory / REPLAY / "*")
         yield
 
 
@@ -133,6 +135,7 @@ def discard(directory: Path) -> None:
             (directory / name).unlink(missing_ok=True)
         for events in directory.glob(f"{EVENTS}*.{os.getpid()}"):
             events.unlink()
+        shutil.rmtree(directory / REPLAY, ignore_errors=True)
         directory.rmdir()
 
 

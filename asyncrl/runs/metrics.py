@@ -10,7 +10,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from asyncrl.errors import InputError
-from asyncrl.runs.atomic import write_atomically
+from asyncrl.runs.atomic import append_whole, write_atomically
 
 Row = dict[str, Any]
 EVALUATION = "eval/"
@@ -23,7 +23,7 @@ def finite(row: Row) -> Row:
 
 def append_row(path: Path, row: Row) -> None:
     """Add a line, whole or not at all."""
-    _append(path, json.dumps(finite(row), allow_nan=False).encode() + b"\n")
+    append_whole(path, json.dumps(finite(row), allow_nan=False).encode() + b"\n")
 
 
 def read_rows(path: Path) -> Iterator[Row]:
@@ -47,7 +47,7 @@ def rewind_metrics(path: Path, step: int) -> int:
         (kept if is_whole and row["step"] <= step else moved).extend(line.rstrip(b"\n") + b"\n")
         furthest = max(furthest, row["step"]) if is_whole else furthest
     if moved:
-        _append(path.with_suffix(".discarded.jsonl"), bytes(moved))
+        append_whole(path.with_suffix(".discarded.jsonl"), bytes(moved))
     if kept or moved:
         write_atomically(path, bytes(kept))
     return int(furthest)
@@ -67,14 +67,3 @@ def _read_lines(path: Path) -> Iterator[tuple[bytes, Row]]:
         return
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
-
-
-def _append(path: Path, data: bytes) -> None:
-    with path.open("ab", buffering=0) as file:
-        length = file.tell()
-        try:
-            while data:
-                data = data[file.write(data) :]
-        except OSError:
-            file.truncate(length)
-            raise

@@ -13,6 +13,7 @@ from asyncrl import timeouts
 from asyncrl.distributed.ps_client import ParameterStore
 from asyncrl.distributed.queues import RolloutQueue
 from asyncrl.learning.actor import steps_in
+from asyncrl.learning.archiving import Archive, Archiver
 from asyncrl.learning.batches import BatchSource
 from asyncrl.learning.budget import Budget
 from asyncrl.learning.learner import Learner
@@ -35,7 +36,9 @@ class CentralLearner:
         replica: Replica,
         sources: dict[str, BatchSource],
         open_queue: Callable[[str], RolloutQueue],
+        archive: Archive | None = None,
     ) -> None:
+        self._archiver = Archiver(replica, sources, archive)
         self._replica, self._open_queue = replica, open_queue
         self._optimizer = LocalOptimizer(replica.policies, replica.networks)
         # Convolutions have their own threads, and kernels that are faster than XLA's.
@@ -45,6 +48,7 @@ class CentralLearner:
 
     def train(self, store: ParameterStore, budget: Budget) -> None:
         """It starts from the servers' state, which may be older than its own. The replay stays."""
+        self._archiver.restore()
         state = store.snapshot()
         for group, content in state.groups.items():
             self._optimizer.load(group, content)
@@ -70,10 +74,12 @@ class CentralLearner:
                 self._replica.timings.lap("push")
                 self._reporter.report_if_due()
             self._publish(store, whole=True)
+            self._archiver.flush(with_priorities=False)
             deadline = time.monotonic() + _DRAIN_SECONDS
             while queue.size() and time.monotonic() < deadline:
                 if self._learn(take(), store, status, budget):
                     self._publish(store, whole=True)
+            self._archiver.flush()
             self._replica.normalizers.exchange(store)
             self._reporter.report(paused=True)
 
@@ -83,6 +89,7 @@ class CentralLearner:
         if batch is None:
             return False
         rollouts = [Rollout(Trajectory(*trajectory), *rest) for trajectory, *rest in batch]
+        self._archiver.add(rollouts)
         before, progress = sum(self._counts.values()), budget.progress(status.steps, status.seconds)
         self._reporter.staleness.append(max(0, before - rollouts[0].version))
         self._replica.normalizers.exchange_if_due(store, rollouts)

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from asyncrl import timeouts
 from asyncrl.algorithms.policy_set import PolicySet
 from asyncrl.backend.devices import ComputeDevice, find_device
 from asyncrl.backend.process import choose_onednn
 from asyncrl.config.machine import usable_cores
 from asyncrl.config.presets import AUTO
 from asyncrl.config.settings import EnvSettings, Settings
+from asyncrl.distributed.archive import RemoteArchive
 from asyncrl.distributed.cluster import LEARNER, Task
 from asyncrl.distributed.messages import Assignment
 from asyncrl.distributed.ps_ops import StoreSpec
@@ -129,11 +131,12 @@ def _train(connection: RunConnection, assignment: Assignment, step: int, cores: 
         # Every actor may have seen room at once, so the queue has one more place for each.
         return RolloutQueue(session, generation, settings.queue_size + _MOST_WORKERS)
 
+    archive = RemoteArchive(connection.context.cluster, connection.guard(timeouts.LONG_TRANSFER))
     loop: Worker | CentralActor | CentralLearner
     with ExitStack() as stack:
         if task == LEARNER:
             budget = SteeredBudget(replica, None, connection.commands)
-            loop = CentralLearner(replica, sources, open_queue)
+            loop = CentralLearner(replica, sources, open_queue, archive)
         else:
             with ExitStack() as building, _as_fatal():
                 if cores.acquire(timeout=_LONGEST_WAIT_TO_BUILD):
@@ -146,7 +149,7 @@ def _train(connection: RunConnection, assignment: Assignment, step: int, cores: 
                 actor = Actor(task.number, replica, envs, env_rng)
                 connection.notify("reset")
             connection.work = lambda: (actor.reported, monitor.steps - actor.reported)
-            loop = Worker(actor, sources) if learns else CentralActor(actor, open_queue)
+            loop = Worker(actor, sources, archive) if learns else CentralActor(actor, open_queue)
         connection.train(spec, budget, _as_fatal()(loop.train))
 
 

@@ -5,8 +5,10 @@ from statistics import fmean
 from asyncrl.config.machine import available_memory
 from asyncrl.config.settings import Settings
 from asyncrl.distributed.cluster import Task
+from asyncrl.envs.goals import Goals
 from asyncrl.envs.inspection.problem import Footprint
 from asyncrl.envs.policies import Policies
+from asyncrl.envs.spaces import Spaces
 from asyncrl.errors import InputError
 
 _MB = 1_000_000
@@ -18,7 +20,7 @@ _CONVOLUTIONS = 60 * _MB
 """In each process that runs them, beside the batches."""
 _COPIES_IN_AN_UPDATE = 5
 """Of a batch's observations: as they came, and in float32."""
-_BYTES_BESIDE_THE_OBSERVATION = 32
+_BYTES_BESIDE_THE_OBSERVATION = 40
 _BYTES_FOR_AN_LSTM_UNIT = 2 * 2 * 4
 """Once in a rollout: an actor's and a critic's, each an output and a cell, in float32."""
 
@@ -38,8 +40,7 @@ def check_memory(
 
     A task that checks for itself gives no `footprint`, and its process has been started already.
     """
-    rows = [spaces for spaces in policies.values() for _ in range(spaces.width)]
-    observation = fmean(sum(x.nbytes for x in spaces.allocate(1).values()) for spaces in rows)
+    rows, observation = _rows_of(policies), _observation_bytes(policies)
     length, capacity = settings.algo.rollout_length, settings.replay.capacity
     rollout = settings.envs_per_worker * len(rows) * length
     workers, learners = (sum(x.job == job for x in tasks) for job in ("worker", "learner"))
@@ -47,14 +48,9 @@ def check_memory(
     held = workers + learners * settings.queue_size + learning * _COPIES_IN_AN_UPDATE
     needs = {"rollouts (algo.rollout_length)": held * rollout * observation}
     if settings.replay.name != "none":
-        # At most an action and two outputs of the policy, for each choice or dimension.
-        rest = fmean(12 * spaces.actions.amounts + 4 * spaces.actions.options for spaces in rows)
-        rest += _BYTES_BESIDE_THE_OBSERVATION
-        if settings.network.lstm:
-            rest += _BYTES_FOR_AN_LSTM_UNIT * settings.network.lstm_units / length
         share = learners if settings.central else workers / settings.workers
-        needs["the replay (replay.capacity)"] = (
-            share * capacity * (observation // frame_stack + rest)
+        needs["the replay (replay.capacity)"] = share * replay_bytes(
+            settings, policies, frame_stack
         )
     if footprint is not None:
         evaluators = int(settings.evaluation.every is not None)
@@ -82,3 +78,25 @@ def check_memory(
             f"replay.capacity is {capacity:,}, which is too small for {count} of each worker "
             f"({least * settings.workers:,} transitions)."
         )
+
+
+def replay_bytes(settings: Settings, policies: Policies, frame_stack: int) -> float:
+    """The size of the whole run's replay, once it is full."""
+    rows, replay = _rows_of(policies), settings.replay
+    # At most an action and two outputs of the policy, for each choice or dimension.
+    step = fmean(12 * spaces.actions.amounts + 4 * spaces.actions.options for spaces in rows)
+    step += _observation_bytes(policies) // frame_stack + _BYTES_BESIDE_THE_OBSERVATION
+    if settings.network.lstm:
+        step += _BYTES_FOR_AN_LSTM_UNIT * settings.network.lstm_units / settings.algo.rollout_length
+    if replay.hindsight:
+        goal = Goals(rows[0]).desired(rows[0].allocate(1))
+        step += replay.hindsight_goals * (5 + sum(x.nbytes for x in goal.values()))
+    return replay.capacity * step
+
+
+def _rows_of(policies: Policies) -> list[Spaces]:
+    return [spaces for spaces in policies.values() for _ in range(spaces.width)]
+
+
+def _observation_bytes(policies: Policies) -> float:
+    return fmean(sum(x.nbytes for x in row.allocate(1).values()) for row in _rows_of(policies))

@@ -8,6 +8,7 @@ from asyncrl import timeouts
 from asyncrl.distributed.ps_client import ParameterStore
 from asyncrl.distributed.queues import RolloutQueue
 from asyncrl.learning.actor import Actor, steps_in
+from asyncrl.learning.archiving import Archive, Archiver
 from asyncrl.learning.batches import BatchSource
 from asyncrl.learning.budget import Budget
 from asyncrl.learning.learner import Learner
@@ -23,7 +24,11 @@ class Worker:
     """The `workers` topology, in which each worker acts, learns and pushes its updates."""
 
     def __init__(
-        self, actor: Actor, sources: dict[str, BatchSource], is_remote: bool = True
+        self,
+        actor: Actor,
+        sources: dict[str, BatchSource],
+        archive: Archive | None = None,
+        is_remote: bool = True,
     ) -> None:
         """Local updates save calls to a store that `is_remote`."""
         replica, self._optimizer = actor.replica, None
@@ -31,6 +36,7 @@ class Worker:
             self._optimizer = LocalOptimizer(replica.policies, replica.networks)
         apply = self._optimizer.apply if self._optimizer else None
         self._actor, self._learner = actor, Learner(replica, sources, apply)
+        self._archiver = Archiver(replica, sources, archive, actor.number)
 
     def train(self, store: ParameterStore, budget: Budget) -> None:
         """Returns when a limit is met, or when the master says stop or is gone."""
@@ -40,6 +46,7 @@ class Worker:
     def rounds(self, store: ParameterStore, budget: Budget) -> Iterator[None]:
         """The same as `train`, with a pause after each rollout and its updates."""
         replica = self._actor.replica
+        self._archiver.restore()
         reporter, lap = Reporter(store, replica, self._actor, self._learner), replica.timings.lap
         networks, period = replica.networks, replica.policies.first.target_sync_steps
         client = (
@@ -53,6 +60,7 @@ class Worker:
         while not budget.pauses_workers(status := client.status):
             progress = budget.progress(status.steps, status.seconds)
             rollouts, episodes = self._actor.unroll(status.steps, status.updates, progress)
+            self._archiver.add(rollouts)
             replica.normalizers.exchange_if_due(store, rollouts)
             lap("push")
             client.count(steps_in(rollouts), len(episodes))
@@ -67,6 +75,7 @@ class Worker:
             reporter.report_if_due()
             yield
         client.end_rollout(is_last=True)
+        self._archiver.flush()
         replica.normalizers.exchange(store)
         reporter.report(paused=True)
 

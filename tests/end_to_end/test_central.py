@@ -13,6 +13,10 @@ def learns_on(master, shell, workers):
     master.wait_for(lambda: shell.metrics()[-1]["updates"] > updates, "more updates")
 
 
+def last_replay_size(shell):
+    return shell.metrics()[-1].get("replay_size", 0)
+
+
 def test_a_run_outlives_an_actor_the_learner_and_the_parameter_server_and_resumes(shell):
     run = shell.start(
         "asyncrl-train --env Pendulum --algo td3 --workers 2 --ps-tasks 2 --steps 1G --out run "
@@ -20,12 +24,16 @@ def test_a_run_outlives_an_actor_the_learner_and_the_parameter_server_and_resume
         f"--set replay.warmup=500 --set replay.ratio=4 --save-every 2s {UNHURRIED}"
     )
     learns_on(run, shell, workers=2)
+    run.wait_for(lambda: last_replay_size(shell) > 3000, "a replay that is worth keeping")
     for name, task in (("asyncrl-w1", "worker:1"), ("asyncrl-l0", "learner:0")):
+        held_at_the_kill = last_replay_size(shell)
         shell.processes(name)[0].kill()
         says(run, f"{task} is back")
         learns_on(run, shell, workers=2)
     updates = [row["updates"] for row in shell.metrics()]
     assert updates == sorted(updates) and not losses(run)
+    run.wait_for(lambda: last_replay_size(shell), "the new learner's report")
+    assert last_replay_size(shell) > 0.8 * held_at_the_kill
     shell.processes("asyncrl-ps1")[0].kill()
     run.wait_for(lambda: losses(run), "the restore")
     learns_on(run, shell, workers=2)
@@ -35,7 +43,11 @@ def test_a_run_outlives_an_actor_the_learner_and_the_parameter_server_and_resume
     before = read_checkpoint(shell.folder / "run/saved_model.h5")
     assert before.history.updates["actor"] > 0
     assert all(x.any() for x in before.named("critic", "second_moment").values())
-    shell.run(f"asyncrl-train --resume run --topology workers --steps {before.history.steps + 800}")
+    steps = before.history.steps
+    run = shell.run(
+        f"asyncrl-train --resume run --topology workers --workers 3 --steps {steps + 800}"
+    )
+    assert "Refilling the replay" in run.out and last_replay_size(shell) > 0.9 * steps + 800
     after = read_checkpoint(shell.folder / "run/saved_model.h5").history
     assert after.updates["critic"] > before.history.updates["critic"]
 

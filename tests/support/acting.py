@@ -37,14 +37,14 @@ class SoleRecorder(RolloutRecorder):
         return trajectories[SOLE], episodes
 
 
-def make_actor(assignments, size, length, policy=None, state=None, noise=None):
+def make_actor(assignments, size, length, policy=None, state=None, noise=None, seed=0):
     """By default, every action is as good as any other."""
     words = f"{assignments} algo.rollout_length={length}".split()
     settings = resolve.check(merge(*map(parse_assignment, words)))
     envs = make_batch(settings.env, size)
     spaces = envs.policies[SOLE]
     flat = {"preferences": np.zeros((size * spaces.width, spaces.actions.size))}
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     seeds = rng.integers(2**31, size=size).tolist()
     acting = Policy(policy or (lambda *_: flat), state or {}, rng, noise)
     return SoleRecorder(EnvironmentLoop(envs, seeds, {SOLE: acting}, Timings()), settings, False)

@@ -101,19 +101,19 @@ class Rig:
             gradients |= self.networks.layouts[group].split(gradient)
         return gradients, learner.statistics
 
-    def train(self):
+    def train(self, archive=None):
         """Run to the step limit, and return the reports."""
         settings, budget = self.settings, Budget(self.settings)
         with closing(make_batch(settings.env, settings.envs_per_worker)) as envs:
             replica, rng = self.replica(), np.random.default_rng([settings.seed, 1])
-            sources = make_batch_sources(replica, self.problem.frame_stack)
+            self.sources = sources = make_batch_sources(replica, self.problem.frame_stack)
             if not settings.central:
-                Worker(Actor(0, replica, envs, rng), sources).train(self.store, budget)
+                Worker(Actor(0, replica, envs, rng), sources, archive).train(self.store, budget)
                 return self.store.take_reports()
             queue = RolloutQueue(LocalSession(), "test", settings.queue_size + 1)
             acting = Replica(self.policies, np.random.default_rng(settings.seed), learns=False)
             actor = CentralActor(Actor(0, acting, envs, rng), lambda generation: queue)
-            learner = CentralLearner(replica, sources, lambda generation: queue)
+            learner = CentralLearner(replica, sources, lambda generation: queue, archive)
             with ThreadPoolExecutor() as pool:
                 roles = [pool.submit(role.train, self.store, budget) for role in (actor, learner)]
                 wait(roles, DEADLINE, FIRST_EXCEPTION)

@@ -125,15 +125,15 @@ def inspect_env(
         while isinstance(inner, BatchWrapper):
             inner = inner.inner
         assert isinstance(inner, SimulatedBatch)
-        batch.reset([0])
+        seen = batch.reset([0])
         resets = inner.copies.reset_seconds
         if len(resets) == 1 and resets[0] > _SLOW_RESET:  # The first may load or compile something.
-            batch.reset([0])
+            seen = batch.reset([0])
         while_open()
         is_vector = bool(inner.about.copies) or (
             isinstance(game, Registered) and game.is_vectorized(recipe_of(settings, game, 2))
         )
-        reset_seconds, why_not = min(resets), why_no_hindsight(batch, settings, is_vector)
+        reset_seconds, why_not = min(resets), why_no_hindsight(batch, seen, settings, is_vector)
     masks = {spaces.mask for spaces in policies.values() if not spaces.actions.continuous} or {
         "none"
     }

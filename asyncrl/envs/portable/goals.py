@@ -32,8 +32,8 @@ class Judge:
         """
         if self._compute_reward is None:
             return None
-        rewards, endings = zip(*(self._judge(*step) for step in steps))
-        return np.array(rewards), np.array(endings)
+        judged = [self._judge(*step) for step in steps]
+        return np.array([rewards for rewards, _ in judged]), np.array([ends for _, ends in judged])
 
     def _judge(self, achieved: Any, goals: list[Any], info: Any, terminated: bool) -> Any:
         rewards = [self._reward(achieved, goal, info) for goal in goals]
