@@ -5,6 +5,7 @@ PointMaze needs `pip install gymnasium-robotics`.
 """
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -44,15 +45,19 @@ def outcome(run, episodes):
 
 
 def frozen_trunk(run, seed):
-    """Its weights are random, with statistics that fit the signs, so that nothing is downloaded."""
+    """So that nothing is downloaded, the trunk is first trained here, on labelled signs."""
     import keras
     from pretrained import Signs, trunk
 
     keras.utils.set_random_seed(seed)
     model, env, file = trunk(None), Signs(), run.with_name("trunk.weights.h5")
     for layer in model.layers:
-        layer.momentum = 0.0
-    model(np.float32([env.reset(seed=i)[0] for i in range(64)]) / 127.5 - 1, training=True)
+        layer.momentum = 0.5
+    signs = [(env.reset(seed=10**6 + i)[0], env.shape) for i in range(1600)]
+    pictures, shapes = map(np.array, zip(*signs, strict=True))
+    classifier = keras.Sequential([model, keras.layers.Dense(3, "softmax")])
+    classifier.compile("adam", "sparse_categorical_crossentropy")
+    classifier.fit(np.float32(pictures) / 127.5 - 1, shapes, batch_size=16, verbose=0)
     model.save_weights(file)
     flags = f"--config {EXAMPLES / 'pretrained.yaml'} --set network.kwargs.weights={file}"
     result = scored(flags, run, seed, episodes=30)
@@ -62,11 +67,11 @@ def frozen_trunk(run, seed):
 
 
 def batch_normalization(algo, run, seed):
-    network = "--network tests.support.own_networks:ordinary --set network.kwargs.is_frozen=false"
-    result = scored(f"--env CartPole --algo {algo} --steps 150k {network}", run, seed, episodes=20)
+    network = "--network tests.support.own_networks:usual"
+    result = scored(f"--env CartPole --algo {algo} --steps 400k {network}", run, seed, episodes=20)
     export = [SCRIPTS / "asyncrl-export", run / "saved_model.h5", "--trust", "--episodes", "0"]
     said = subprocess.run([*export, "--out", run / "x.onnx"], check=True, capture_output=True)
-    return result | {"export": said.stdout.decode().splitlines()[-1].replace(str(run), "")}
+    return result | {"export_error": float(re.search(rb"is within (\S+)", said.stdout)[1])}
 
 
 def stopped_halfway(settings, run, seed, steps=14_000):
@@ -111,7 +116,7 @@ BITS, MAZE = "--env bits:Bits --max-time 3m", "--env gymnasium_robotics:PointMaz
 CASES = {
     **{
         f"mixed/Dose/{algo}": partial(
-            scored, f"--env tests.support.own_envs:Dose --algo {algo} --steps 100k"
+            scored, f"--env tests.support.own_envs:Dose --algo {algo} --steps 200k"
         )
         for algo in ("a3c", "ppo", "impala")
     },

@@ -8,4 +8,4 @@ algo:
   batch_size: 128
   rollout_length: 8
 optimizer.learning_rate: 3e-3
-steps: 15k
+steps: 6k

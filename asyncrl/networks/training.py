@@ -1,22 +1,21 @@
 """Keras's training mode, in which dropout and batch normalization behave otherwise than in acting.
 
-A loss calls the network that it trains in both modes. Values come from the training mode, as in any
-regression. The policy has exactly the numbers with which it would act, so no probability ratio is
-disturbed, and only its gradient comes from the training mode. For batch normalization this is batch
-renormalization without limits (Ioffe 2017).
+A loss calls the network that it trains in both modes. A policy, and the values that judge it, have
+exactly the numbers that they have in acting, so no probability ratio or advantage is disturbed.
+Only their gradient comes from the training mode. A Q-function, which is a plain regression, takes
+its numbers from the training mode too.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from asyncrl.backend.framework import Model, Tensor, keras, tf
 from asyncrl.networks.custom import torsos_of
 from asyncrl.rl.trajectory import Named
-
-_REGRESSED = ("value", "q")
 
 
 @dataclass
@@ -32,7 +31,11 @@ class SideEffects:
     def call(self, inputs: list[Tensor]) -> tuple[Any, Any]:
         """The outputs in training and in acting. TensorFlow computes once what the two share."""
         values = [(x, tf.convert_to_tensor(x.value)) for x in self.model.variables]
-        with keras.StatelessScope(values, collect_losses=True) as scope:
+        with keras.StatelessScope(values, collect_losses=True) as scope, ExitStack() as stack:
+            for layer in self.model._flatten_layers():
+                if isinstance(layer, keras.layers.BatchNormalization) and layer.trainable:
+                    vars(layer)["call"] = partial(_renormalize, layer)
+                    stack.callback(vars(layer).pop, "call")
             learning = self.model(inputs, training=True)
         self.losses += [tf.reduce_sum(tf.cast(loss, tf.float32)) for loss in scope.losses]
         for variable, old in values:
@@ -47,6 +50,24 @@ class SideEffects:
             variable.value.assign(tf.where(is_sound, new, old), read_value=False)
             for variable, old, new in self.changes.values()
         ]
+
+
+def _renormalize(layer: Any, x: Tensor, training: bool | None = False, mask: Any = None) -> Tensor:
+    """Batch renormalization without limits (Ioffe 2017), in place of a layer's own `call`.
+
+    A batch of consecutive steps has statistics of its own, so the moving ones give the output. The
+    gradient still cannot shift or scale the whole batch, which those statistics would soon undo.
+    """
+    normalize = partial(type(layer).call, layer, mask=mask)
+    if not training:
+        return normalize(x, training=False)
+    axes = [axis for axis in range(x.ndim) if axis != layer.axis % x.ndim]
+    mean, variance = tf.nn.moments(x, axes, keepdims=True)
+    deviation = tf.sqrt(variance + layer.epsilon)
+    same = (x - mean) * (tf.stop_gradient(deviation) / deviation) + tf.stop_gradient(mean)
+    output = normalize(same, training=False)
+    normalize(x, training=True)  # This moves the statistics.
+    return output
 
 
 _current: ContextVar[SideEffects | None] = ContextVar("training", default=None)
@@ -67,9 +88,6 @@ def call(model: Model, inputs: list[Tensor]) -> Named:
     if effects is None or effects.model is not model or not torsos_of(model):
         return model(inputs)
     learning, acting = effects.call(inputs)
-    return {
-        name: x
-        if name in _REGRESSED
-        else tf.stop_gradient(acting[name]) + (x - tf.stop_gradient(x))
-        for name, x in learning.items()
-    }
+    if "q" in learning and "value" not in learning:
+        return learning
+    return {k: tf.stop_gradient(acting[k]) + (x - tf.stop_gradient(x)) for k, x in learning.items()}

@@ -7,6 +7,7 @@ import pytest
 
 import asyncrl
 from asyncrl.learning.snapshots import warm_state
+from asyncrl.rl.n_step import n_step_transitions
 from asyncrl.runs.checkpoint import UNTRAINED, write_checkpoint
 from tests.support.in_process import RAW, TOYS, Rig
 from tests.support.trajectories import trajectory
@@ -53,6 +54,26 @@ def test_dropout_draws_a_new_mask_for_each_update():
     rig.set_weights({"actor/wide/bias": 1, "critic/wide/bias": 1})
     first, second = (rig.differentiate(seeing(0, reward=1))[0]["value/kernel"] for _ in range(2))
     assert set(first.ravel()) == {0, -2} and (first != second).mean() == pytest.approx(0.5, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("algo", "loss", "is_noisy"), [("a3c", "value", False), ("dqn", "q", True)]
+)
+def test_dropout_changes_a_q_function_but_not_the_values_behind_advantages(algo, loss, is_noisy):
+    rig = Rig(f"{ONE_STEP.replace('algo.entropy_weight=0', '')}:dropping algo={algo}")
+    rig.set_weights(dict.fromkeys(rig.layout.shapes, 0.1))
+    batch = seeing(0) if algo == "a3c" else n_step_transitions(seeing(0), 1, 0.9)
+    losses = {float(rig.differentiate(batch)[1][f"{loss}_loss"]) for _ in range(3)}
+    assert (len(losses) > 1) == is_noisy
+
+
+def test_batch_normalization_gives_the_moving_statistics_output_and_no_gradient_to_a_shift():
+    rig = Rig(f"{ONE_STEP}:shifted network.shared=true")
+    rig.set_weights({"torso/before/kernel": 1, "torso/norm/gamma": 1, "value/kernel": 1})
+    gradient, statistics = rig.differentiate(seeing(2, 6))
+    assert statistics["value_loss"] == pytest.approx((2**2 + 6**2) / 2, rel=2e-3)
+    assert gradient["torso/norm/beta"] == pytest.approx(4, rel=1e-3)
+    assert gradient["torso/before/bias"] == pytest.approx(0, abs=1e-6)
 
 
 @pytest.mark.parametrize("env", ["CartPole", "Pendulum"])

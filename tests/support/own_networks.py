@@ -81,6 +81,16 @@ def normalized(observation):
     return layers.BatchNormalization(momentum=0.75, name="norm")(observation)
 
 
+def shifted(observation):
+    return normalized(layers.Dense(1, name="before")(observation))
+
+
+def usual(x):
+    for _ in range(2):
+        x = layers.ReLU()(layers.BatchNormalization()(layers.Dense(64)(x)))
+    return layers.Dropout(0.1)(x)
+
+
 def dropping(observation):
     return layers.Dropout(0.5)(layers.Dense(200, name="wide")(observation))
 
