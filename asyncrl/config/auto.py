@@ -42,9 +42,8 @@ def choose(
         cost += f", which is {'costly' if is_costly else 'cheap'} for {workers} worker(s)"
     replay = given.get("replay", {})
     if "goals" in traits and replay.get("hindsight") is not False:
-        defaults = merge(_HINDSIGHT, _FEW_STEPS if is_costly else {})
-        defaults |= _ONE_COPY if is_costly and not waits else {}
         for name in _FOR_COSTLY_STEPS:
+            defaults = merge(_HINDSIGHT, _for_costly_steps(name, waits) if is_costly else {})
             if _refusal(name, merge(defaults, given), traits) is None:
                 return Choice(name, defaults, "the problem has goals, which hindsight can use")
     wants_replay = is_costly and replay.get("name") != "none"
@@ -58,12 +57,16 @@ def choose(
             why = f"these spaces and settings rule out {' and '.join(preferred)}"
             return Choice(name, {}, f"{cost}, but {why}")
         if wants_replay:
-            defaults = merge(_FEW_STEPS, {} if waits else _ONE_COPY, _MORE_REPLAY.get(name, {}))
+            defaults = _for_costly_steps(name, waits)
             defaults |= {} if general.repeatable else {"topology": "central"}
             return Choice(name, defaults, f"{cost}, so a replay should use each step many times")
         why = "but you asked for no replay" if is_costly else "so it pays to take many new steps"
         return Choice(name, {}, f"{cost}, {why}")
     raise refusals[_FOR_CHEAP_STEPS[0]]
+
+
+def _for_costly_steps(name: str, waits: bool) -> Layer:
+    return merge(_FEW_STEPS, {} if waits else _ONE_COPY, _MORE_REPLAY.get(name, {}))
 
 
 def _refusal(name: str, given: Layer, traits: Collection[Trait]) -> InputError | None:

@@ -17,22 +17,21 @@ from asyncrl.backend.framework import tf
 from asyncrl.distributed.cluster import PS, Cluster
 from asyncrl.distributed.queues import MessageQueue
 from asyncrl.distributed.rendezvous import Rendezvous
-from asyncrl.distributed.rpc import UNGUARDED, Unreachable
+from asyncrl.distributed.rpc import Unreachable
 from asyncrl.learning.archiving import Archive
 from asyncrl.rl.serialization import deserialize, serialize
 
 _MOST_WAITING = 512
 """Each task sends about one message a second. Beyond this, new ones are dropped."""
 _PAUSE = 0.02
-_TO_THE_MASTER = "archive"
 
 
 class RemoteArchive:
     """A task's end. Any call may raise `Unreachable`."""
 
-    def __init__(self, cluster: Cluster, guard: AbstractContextManager[Any] = UNGUARDED) -> None:
+    def __init__(self, cluster: Cluster, run_id: str, guard: AbstractContextManager[Any]) -> None:
         self._server = Rendezvous(cluster, PS, guard, timeouts.LONG_TRANSFER)
-        self._master = cluster.describe_master()
+        self._master, self._run_id = cluster.describe_master(), run_id
 
     def write(self, data: bytes) -> None:
         self._send({"data": np.frombuffer(data, np.uint8)})
@@ -41,32 +40,37 @@ class RemoteArchive:
         request, deadline = uuid.uuid4().hex, time.monotonic() + timeouts.LONG_TRANSFER
         self._send({"request": request, "task": task, "start": start})
         while time.monotonic() < deadline:
-            for answer in map(deserialize, self._server.call(_build_take, _answers_for(task))[0]):
+            for answer in _take(self._server, _queue(self._run_id, task)):
                 if answer["request"] == request:
                     return answer["data"].tobytes(), answer["next"]
             time.sleep(_PAUSE)
         raise Unreachable("it has not sent the saved replay", self._master)
 
     def _send(self, message: dict[str, Any]) -> None:
-        _send(self._server, _TO_THE_MASTER, message)
+        _send(self._server, _queue(self._run_id), message)
 
 
-def serve_once(server: Rendezvous, archive: Archive) -> bool:
+def serve_once(server: Rendezvous, run_id: str, archive: Archive) -> bool:
     """The master's end, which handles all that is waiting. Returns whether it has answered."""
     has_answered = False
-    for message in map(deserialize, server.call(_build_take, _TO_THE_MASTER)[0]):
+    for message in _take(server, _queue(run_id)):
         if "data" in message:
             archive.write(message["data"].tobytes())
             continue
         data, following = archive.read(message["task"], message["start"])
         answer = {"data": np.frombuffer(data, np.uint8), "next": following}
-        _send(server, _answers_for(message["task"]), answer | {"request": message["request"]})
+        _send(server, _queue(run_id, message["task"]), answer | {"request": message["request"]})
         has_answered = True
     return has_answered
 
 
-def _answers_for(task: int) -> str:
-    return f"archive-{task}"
+def _queue(run_id: str, task: int | str = "master") -> str:
+    """A master that has met another run's server must not take that run's steps."""
+    return f"archive-{run_id.encode().hex()}-{task}"
+
+
+def _take(server: Rendezvous, queue: str) -> list[dict[str, Any]]:
+    return [deserialize(message) for message in server.call(_build_take, queue)[0]]
 
 
 def _send(server: Rendezvous, queue: str, message: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """Starting a task's `tf.distribute.Server`, and opening sessions on the cluster."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable
 from typing import Any
 from urllib.parse import quote
@@ -24,6 +25,7 @@ _servers: dict[Task, Any] = {}
 """This process's servers. The garbage collector would otherwise try to stop them."""
 _proxies: set[int] = set()
 """The ids of the processes that have started their proxy."""
+_configuring = threading.Lock()
 
 
 def start_server(
@@ -71,9 +73,13 @@ def open_session(
 
 def _configure_channels(cluster: Cluster) -> None:
     """TensorFlow reads these when it first dials. A later option wins, and the proxy must."""
-    if os.getpid() in _proxies:
-        return
-    _proxies.add(os.getpid())
+    with _configuring:
+        if os.getpid() not in _proxies:
+            _start_proxy(cluster)
+            _proxies.add(os.getpid())
+
+
+def _start_proxy(cluster: Cluster) -> None:
     proxy = quote(f"unix:{transport.start_proxy(cluster)}", safe="")
     options = [f"{name}={value}" for name, value in _CHANNEL_OPTIONS.items()]
     options.append(os.environ.get("TF_GRPC_DEFAULT_OPTIONS", ""))

@@ -122,7 +122,7 @@ class Launch:
                         remote = RemoteEvaluations(everyone[-1], cluster, plan.assignment, note)
                     evaluator = Evaluator(remote or everyone[-1], settings, checkpoints)
                 master = Master(plan, servers, liveness, checkpoints, evaluator, signals)
-                with serving(writer.replay, cluster):
+                with serving(writer.replay, cluster, run_id):
                     stopped_by = master.train()
             except RunError as error:
                 self.end(leases, settings, f"the run has failed: {error}", patient=False)

@@ -76,7 +76,7 @@ def _set_aside(folder: Path, step: int) -> Path:
 
 
 @contextmanager
-def serving(files: ReplayFiles | None, cluster: Cluster) -> Iterator[None]:
+def serving(files: ReplayFiles | None, cluster: Cluster, run_id: str) -> Iterator[None]:
     """In a thread, so that a slow disk holds nothing up. At the end it stores what is left."""
     if files is None:
         yield
@@ -89,7 +89,8 @@ def serving(files: ReplayFiles | None, cluster: Cluster) -> Iterator[None]:
             is_asked = time.monotonic() - answered_at < _ATTENTIVE_SECONDS
             is_last = is_over.wait(0.01 if is_asked else timeouts.REPORT)
             with suppress(Unreachable, InputError):  # The master's own calls meet these too.
-                answered_at = time.monotonic() if serve_once(server, files) else answered_at
+                if serve_once(server, run_id, files):
+                    answered_at = time.monotonic()
 
     thread = threading.Thread(target=serve, daemon=True)
     thread.start()

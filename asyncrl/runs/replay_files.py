@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from asyncrl.runs.atomic import append_whole, write_atomically
+from asyncrl.runs.directory import LATEST
 from asyncrl.version import FORMAT_VERSION
 
 _FIELDS, _CHECKSUM = struct.Struct("<IIQIQI"), struct.Struct("<I")
@@ -155,7 +156,8 @@ class ReplayFiles:
             path = self._open = self.folder / f"steps-{self._last_number:08}"
             self._places[path], self._steps[path] = [], 0
         assert path is not None
-        places = self._places[path]
+        if not (places := self._places[path]):
+            write_atomically(path, b"", like=self.folder.with_name(LATEST))
         start = places[-1].offset + places[-1].size if places else 0
         append_whole(path, data)
         for place in _places_in(io.BytesIO(data), path, len(data)):
@@ -171,7 +173,7 @@ class ReplayFiles:
             path.unlink()
 
     def _set_priorities(self, task: int, data: bytes) -> None:
-        write_atomically(self.folder / f"priorities-{task}", data)
+        write_atomically(self.folder / f"priorities-{task}", data, self.folder.with_name(LATEST))
         self._saved_priorities.add(task)
         if self._saved_priorities.issuperset(range(self._tasks)):  # They replace any earlier ones.
             for number, path in self._files("priorities").items():

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from asyncrl import timeouts
+from asyncrl.distributed.archive import RemoteArchive
 from asyncrl.distributed.cluster import LEARNER, PS, Cluster, Task
 from asyncrl.distributed.messages import Assignment, Command, Lease, Notice
 from asyncrl.distributed.ps_client import ParameterStore, open_store
@@ -77,6 +78,10 @@ class RunConnection:
 
     def commands(self, start: int) -> list[Command]:
         return self._retry(partial(self._servers[0].commands, start))
+
+    def open_archive(self) -> RemoteArchive:
+        guard = self.guard(timeouts.LONG_TRANSFER)
+        return RemoteArchive(self._cluster, self._first_lease.run_id, guard)
 
     def train(self, spec: StoreSpec, budget: SteeredBudget, train: Callable[..., None]) -> None:
         """Train whenever the run allows it, until `RunOver` or `Reassigned`."""

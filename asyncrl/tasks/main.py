@@ -8,14 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from asyncrl import timeouts
 from asyncrl.algorithms.policy_set import PolicySet
 from asyncrl.backend.devices import ComputeDevice, find_device
 from asyncrl.backend.process import choose_onednn
 from asyncrl.config.machine import usable_cores
 from asyncrl.config.presets import AUTO
 from asyncrl.config.settings import EnvSettings, Settings
-from asyncrl.distributed.archive import RemoteArchive
 from asyncrl.distributed.cluster import LEARNER, Task
 from asyncrl.distributed.messages import Assignment
 from asyncrl.distributed.ps_ops import StoreSpec
@@ -131,7 +129,7 @@ def _train(connection: RunConnection, assignment: Assignment, step: int, cores: 
         # Every actor may have seen room at once, so the queue has one more place for each.
         return RolloutQueue(session, generation, settings.queue_size + _MOST_WORKERS)
 
-    archive = RemoteArchive(connection.context.cluster, connection.guard(timeouts.LONG_TRANSFER))
+    archive = connection.open_archive()
     loop: Worker | CentralActor | CentralLearner
     with ExitStack() as stack:
         if task == LEARNER:

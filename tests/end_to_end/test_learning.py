@@ -5,7 +5,8 @@ import shlex
 import pytest
 
 import asyncrl
-from tests.support.acting import TOYS
+from tests.support.acting import OWN, TOYS
+from tests.support.goal_envs import GOALS
 
 REQUIRED = {"step", "time", "episodes", "updates", "return_mean", "steps_per_s", "workers"}
 
@@ -49,6 +50,24 @@ def test_steering_is_learned(shell, algo):
         "--set replay.warmup=500 --set replay.ratio=16 --set replay.batch_size=64"
     )
     assert asyncrl.evaluate(shell.folder / "run", episodes=20, trust=True).mean >= -0.5  # Idle: -1.
+
+
+def test_mixed_actions_are_learned_through_frozen_and_normalized_layers(shell):
+    run = shell.run(
+        f"asyncrl-train --env {OWN}:Dose --algo ppo --workers 2 --stop-at-return 8.5 --out run "
+        "--network tests.support.own_networks:ordinary --set algo.batch_size=512"
+    )
+    assert run.err == ""
+    assert asyncrl.evaluate(shell.folder / "run", episodes=20, trust=True).mean >= 8  # Random: 3.
+
+
+def test_auto_learns_a_sparse_goal_with_hindsight(shell):
+    run = shell.run(
+        f"asyncrl-train --env {GOALS}:Bits --set env.kwargs.count=12 --algo auto --workers 2 "
+        "--steps 40k --out run"
+    )
+    assert "replay with hindsight" in run.out and run.err == ""
+    assert asyncrl.evaluate(shell.folder / "run", episodes=50, trust=True).success_rate >= 0.8
 
 
 def test_an_untrained_agent_fails_those_tests(shell):

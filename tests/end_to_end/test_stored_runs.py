@@ -16,6 +16,8 @@ RUNS = [
     (1, "sac-homing", -0.5),
     (1, "ppo-lstm-cues", 0.9),
     (2, "ppo-gauge", 9),
+    (2, "ppo-dose", 9),
+    (2, "dqn-bits", -4),
 ]
 
 
@@ -28,7 +30,9 @@ def test_stored_runs(shell, version, name, least):
     run = shutil.copytree(FIXTURES / f"format-{version}" / name, shell.folder / "run")
     assert asyncrl.evaluate(run / "best_model.h5", episodes=5, trust=True).mean >= least
     before, rows = read_checkpoint(run / "saved_model.h5").history, shell.metrics()
-    shell.run(f"asyncrl-train --resume run --steps {before.steps + 3000}")
+    resumed = shell.run(f"asyncrl-train --resume run --steps {before.steps + 3000}")
+    if (run / "saved_replay").exists() and version > 1:
+        assert "Refilling the replay with 2,000 saved" in resumed.out and resumed.err == ""
     after = read_checkpoint(run / "saved_model.h5").history
     assert before.updates and all(after.updates[k] > n > 0 for k, n in before.updates.items())
     assert shell.metrics()[: len(rows)] == rows

@@ -222,3 +222,9 @@ def test_the_oldest_steps_give_way_to_a_checkpoint(tmp_path, monkeypatch):
     assert read_checkpoint(tmp_path / "saved_model.h5").history.steps == 5000
     assert min(x.name for x in (tmp_path / "saved_replay").iterdir()) == "steps-00000003"
     assert len(warnings) == 1 and "give way to a checkpoint" in warnings[0]
+
+
+def test_the_steps_are_as_private_as_the_checkpoint(tmp_path):
+    (tmp_path / "saved_model.h5").touch(0o600)
+    fill(tmp_path)
+    assert {x.stat().st_mode & 0o777 for x in (tmp_path / "saved_replay").iterdir()} == {0o600}

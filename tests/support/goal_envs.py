@@ -4,6 +4,8 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from examples.bits import Bits  # noqa: F401  (A stored run names it here.)
+
 GOALS = __name__
 
 
