@@ -15,6 +15,7 @@ CASES = {  # name: (configuration and flags, the lowest and the highest score th
     "hidden-velocity-lstm": ("hidden_velocity.yaml --lstm", 400, 500),
     "hidden-velocity": ("hidden_velocity.yaml", 0, 200),
     "arm": ("arm.yaml", 0.9, 1),
+    "treasure": ("treasure.yaml", 0, float("inf")),
     "knapsack": ("knapsack.yaml", 2.2, 8),
     "spread-shared": ("spread.yaml", -23, 0),
     "spread-each": ("spread.yaml --set env.policies=each", -23, 0),

@@ -14,7 +14,7 @@ from asyncrl.learning.replica import Replica
 from asyncrl.replay.refill import Refill
 from asyncrl.rl.serialization import deserialize, serialize
 from asyncrl.rl.trajectory import Named, Rollout, Trajectory
-from asyncrl.runs.replay_files import Record, records_in
+from asyncrl.runs.replay_records import Record, records_in
 
 _SECONDS_BETWEEN_WRITES, _MOST_UNSENT_BYTES = 1.0, 2_000_000
 _FEWEST_IN_A_RUN = 4

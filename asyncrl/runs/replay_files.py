@@ -1,4 +1,4 @@
-"""The files of a saved replay. docs/checkpoints.md describes the format.
+"""The files of a saved replay.
 
 Each rollout is appended once, and the oldest file goes when the newer ones fill the replay. So a
 save costs as much as the new steps do, however large the replay is.
@@ -9,76 +9,19 @@ import io
 import os
 import re
 import shutil
-import struct
 import threading
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
 
 from asyncrl.runs.atomic import append_whole, write_atomically
 from asyncrl.runs.directory import LATEST
-from asyncrl.version import FORMAT_VERSION
+from asyncrl.runs.replay_records import Place, places_in, records_in
 
-_FIELDS, _CHECKSUM = struct.Struct("<IIQIQI"), struct.Struct("<I")
-_HEADER_BYTES = _FIELDS.size + _CHECKSUM.size
 _FILES_IN_A_REPLAY = 16
 _BYTES_AT_ONCE = 4_000_000
 _SPARE_BYTES = 200_000_000
 """The replay leaves this much of the disk free, or a tenth of a small one."""
-
-
-class Record(NamedTuple):
-    """A rollout, or with no `steps` the priorities of a task's whole replay."""
-
-    source: int
-    """The worker that took the steps, or the task that has the priorities."""
-    serial: int
-    steps: int
-    body: bytes
-
-    def to_bytes(self) -> bytes:
-        body = self.body
-        fields = _FIELDS.pack(FORMAT_VERSION, *self[:3], len(body), zlib.crc32(body))
-        return fields + _CHECKSUM.pack(zlib.crc32(fields)) + body
-
-
-class _Place(NamedTuple):
-    path: Path
-    offset: int
-    size: int
-    """With the header."""
-    source: int
-    serial: int
-    steps: int
-    checksum: int
-
-
-def records_in(data: bytes) -> list[Record]:
-    """Raises `ValueError` if any of them is damaged."""
-    records = []
-    for place in _places_in(io.BytesIO(data), Path(), len(data)):
-        body = data[place.offset + _HEADER_BYTES : place.offset + place.size]
-        if zlib.crc32(body) != place.checksum:
-            raise ValueError("a record does not match its checksum")
-        records.append(Record(place.source, place.serial, place.steps, body))
-    return records
-
-
-def _places_in(file: BinaryIO, path: Path, length: int) -> Iterator[_Place]:
-    """Reads only the headers. Raises `ValueError` where they stop making sense."""
-    offset = 0
-    while offset < length:
-        file.seek(offset)
-        fields, checksum = file.read(_FIELDS.size), file.read(_CHECKSUM.size)
-        if len(fields) < _FIELDS.size or checksum != _CHECKSUM.pack(zlib.crc32(fields)):
-            raise ValueError("a record's header does not match its checksum")
-        version, source, serial, steps, size, checksum = _FIELDS.unpack(fields)
-        if version > FORMAT_VERSION or offset + (size := size + _HEADER_BYTES) > length:
-            raise ValueError("a record is cut short, or has a later format")
-        yield _Place(path, offset, size, source, serial, steps, checksum)
-        offset += size
 
 
 class ReplayFiles:
@@ -91,7 +34,7 @@ class ReplayFiles:
         self.folder, self._capacity, self._tasks, self._warn = folder, capacity, tasks, warn
         self._lock = threading.Lock()
         self._warned: set[Path] = set()
-        self._shares: dict[int, list[_Place]] = {}
+        self._shares: dict[int, list[Place]] = {}
         self._saved_priorities: set[int] = set()
         self._places = {path: self._scan(path) for path in self._files("steps").values()}
         self._steps = {path: sum(x.steps for x in xs) for path, xs in self._places.items()}
@@ -112,7 +55,7 @@ class ReplayFiles:
 
     def write(self, data: bytes) -> None:
         """Records with steps, or one record of priorities."""
-        first = next(_places_in(io.BytesIO(data), Path(), len(data)))
+        first = next(places_in(io.BytesIO(data), Path(), len(data)))
         with self._lock:
             try:
                 self.folder.mkdir(exist_ok=True)
@@ -160,7 +103,7 @@ class ReplayFiles:
             write_atomically(path, b"", like=self.folder.with_name(LATEST))
         start = places[-1].offset + places[-1].size if places else 0
         append_whole(path, data)
-        for place in _places_in(io.BytesIO(data), path, len(data)):
+        for place in places_in(io.BytesIO(data), path, len(data)):
             places.append(place._replace(offset=start + place.offset))
             self._steps[path] += place.steps
         while sum(list(self._steps.values())[1:]) >= self._capacity:
@@ -180,7 +123,7 @@ class ReplayFiles:
                 if number not in self._saved_priorities:
                     path.unlink()
 
-    def _share_of(self, task: int) -> list[_Place]:
+    def _share_of(self, task: int) -> list[Place]:
         """All priorities, and an equal share of the rollouts, oldest first.
 
         A worker gets its own steps back, and long runs of others' if it has too few.
@@ -196,7 +139,7 @@ class ReplayFiles:
         newest_last = sorted(self._files("priorities").values(), key=_modified)
         return [place for path in newest_last for place in self._scan(path)] + share[::-1]
 
-    def _load(self, place: _Place) -> bytes:
+    def _load(self, place: Place) -> bytes:
         if place.steps and place.path not in self._places:  # Newer steps have replaced it.
             return b""
         try:
@@ -208,11 +151,11 @@ class ReplayFiles:
             return b""
         return data
 
-    def _scan(self, path: Path) -> list[_Place]:
-        places: list[_Place] = []
+    def _scan(self, path: Path) -> list[Place]:
+        places: list[Place] = []
         try:
             with path.open("rb") as file:
-                for place in _places_in(file, path, os.fstat(file.fileno()).st_size):
+                for place in places_in(file, path, os.fstat(file.fileno()).st_size):
                     places.append(place)
         except (OSError, ValueError) as error:
             self._note_damage(path, error)

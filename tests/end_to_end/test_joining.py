@@ -4,7 +4,7 @@ import json
 import signal
 
 from asyncrl.distributed import tls
-from tests.support.clusters import UNHURRIED, says, trains_on
+from tests.support.clusters import WAITING, says, trains_on
 from tests.support.commands import wait_for
 from tests.support.hosts import run
 
@@ -45,7 +45,7 @@ def test_machines_that_cannot_be_dialled_join_leave_and_follow_a_new_master(shel
 
 
 def test_srun_forms_a_cluster_that_saves_on_a_signal_and_resumes_when_requeued(shell, slurm):
-    train = f"asyncrl-train --env CartPole {UNHURRIED} --steps 1G"
+    train = f"asyncrl-train --env CartPole {WAITING} --steps 1G"
     (shell.folder / "job.sh").write_text(f"#!/bin/sh\nsrun {train}\nsleep 600\n")
     options = "--parsable --nodes 2 --ntasks 2 --cpus-per-task 1 --open-mode append --output log"
     job = slurm(f"sbatch {options} job.sh").finish().out.strip()

@@ -18,7 +18,8 @@ from asyncrl.master.saved_replay import keeping_replay
 from asyncrl.master.writer import RunWriter
 from asyncrl.rl.exploration import Behaviour
 from asyncrl.runs.checkpoint import Checkpoint, History, read_checkpoint
-from asyncrl.runs.replay_files import Record, ReplayFiles
+from asyncrl.runs.replay_files import ReplayFiles
+from asyncrl.runs.replay_records import Record
 from tests.support.acting import make_actor
 from tests.support.in_process import settle
 from tests.support.trajectories import rollout

@@ -6,7 +6,9 @@ import shlex
 
 from asyncrl.distributed.addresses import bind
 
-UNHURRIED = "--set env.wrappers=[tests.support.toy_envs:Unhurried] --envs-per-worker 4"
+WAITING = "--set env.wrappers=[tests.support.toy_envs:Unhurried] --envs-per-worker 4"
+UNHURRIED = f"{WAITING} --set env.isolate=false"
+"""A process for each copy would cost each test several seconds."""
 TRAINING = f"--env CartPole {UNHURRIED} --steps 1G --out run"
 
 
