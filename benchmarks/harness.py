@@ -1,19 +1,21 @@
 """What the benchmarks share: running the real commands, and reading what they leave."""
 
-import argparse
+import fcntl
 import json
+import platform
 import re
 import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager, suppress
-from fnmatch import fnmatch
 from pathlib import Path
 
 import psutil
 
-SCRIPTS = Path(sys.executable).parent
-sys.path.append(str(Path(__file__).parents[1]))  # The scripts also use tests.support.
+from asyncrl.runs.atomic import write_atomically
+
+SCRIPTS, ROOT = Path(sys.executable).parent, Path(__file__).resolve().parents[1]
+sys.path.append(str(ROOT))  # The scripts also use tests.support.
 
 
 def train_command(*arguments):
@@ -71,24 +73,31 @@ def verdict(met):
 
 
 def processor():
-    return re.search(r"model name\s*: (.*)|$", Path("/proc/cpuinfo").read_text())[1]
+    described = Path("/proc/cpuinfo").read_text()
+    name = re.search(r"model name\s*: (.*)|$", described)[1] or platform.machine()
+    name = " ".join(re.sub(r"\(R\)|\(TM\)|Processor|CPU|@", "", name).split())
+    return name + " with bfloat16" * ("_bf16" in described)
 
 
-def measure_missing(cases, results, description):
-    """A script's main function. Each case takes a seed, and adds a line to the `results` file."""
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("patterns", nargs="*", default=["*"], help=f"of {', '.join(cases)}")
-    parser.add_argument("--seeds", default="1,2,3")
-    options = parser.parse_args()
+class Results:
+    """A file with a line for each seed of each case. Several scripts may add to it at once."""
 
-    def stored():
-        return json.loads(results.read_text()) if results.exists() else {}
+    def __init__(self, path):
+        self._path = path
 
-    for seed in map(int, options.seeds.split(",")):
-        for name in (x for x in cases if any(fnmatch(x, pattern) for pattern in options.patterns)):
-            if (key := f"{name}/seed{seed}") not in stored():
-                result = cases[name](seed) | {"processor": processor()}
-                print(key, result, flush=True)
-                entries = sorted((stored() | {key: result}).items())
-                lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in entries)
-                results.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    def get(self, name, seed):
+        return self._read().get(f"{name}/seed{seed}", {})
+
+    def runs(self, name):
+        return [x for key, x in self._read().items() if key.rpartition("/")[0] == name]
+
+    def store(self, name, seed, result):
+        result = {k: float(f"{x:.6g}") if isinstance(x, float) else x for k, x in result.items()}
+        with Path(__file__).open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            entries = sorted((self._read() | {f"{name}/seed{seed}": result}).items())
+            lines = ",\n".join(f" {json.dumps(key)}: {json.dumps(x)}" for key, x in entries)
+            write_atomically(self._path, f"{{\n{lines}\n}}\n".encode())
+
+    def _read(self):
+        return json.loads(self._path.read_text()) if self._path.exists() else {}

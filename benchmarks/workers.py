@@ -3,17 +3,19 @@
 Each result goes into workers.json as it comes, and a case that is there already is not run again.
 """
 
+import argparse
 import json
 import os
 import tempfile
+from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 from statistics import median
 
-from harness import evaluate, measure_missing, metrics, train
+from harness import Results, evaluate, metrics, processor, train
 
 HERE = Path(__file__).resolve().parent
-RESULTS = HERE / "workers.json"
+RESULTS = Results(HERE / "workers.json")
 GOALS = {"CartPole": 475, "LunarLander": 200}
 LIMIT = 1_000_000
 """The presets' own, which the learning rate's schedule follows."""
@@ -72,6 +74,18 @@ CASES = {
 }
 
 
-if __name__ == "__main__":
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("patterns", nargs="*", default=["*"], help=f"of {', '.join(CASES)}")
+    parser.add_argument("--seeds", type=int, default=3)
+    options = parser.parse_args()
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.getenv("PYTHONPATH"), str(HERE)]))
-    measure_missing(CASES, RESULTS, __doc__)
+    for seed in range(1, options.seeds + 1):
+        for name, case in CASES.items():
+            if any(fnmatch(name, x) for x in options.patterns) and not RESULTS.get(name, seed):
+                print(f"{name}, seed {seed}:", result := case(seed), flush=True)
+                RESULTS.store(name, seed, result | {"processor": processor()})
+
+
+if __name__ == "__main__":
+    main()

@@ -1,4 +1,4 @@
-"""Each example trains briefly. benchmarks/own_problems.py scores them."""
+"""Each example trains briefly. benchmarks/scores.py scores them."""
 
 import sys
 
