@@ -18,6 +18,7 @@ _FIRST_EPISODES = 20
 _FEW_UPDATES = 30
 _EARLY_SECONDS, _EARLY_PROGRESS, _LONG_SECONDS = 10.0, 0.5, 1800.0
 """A run is first judged once it is past both of the first two, or past the third."""
+_WARM_UPS = 3
 _EARLIER = 0.75
 """The share of the steps after which scores are compared with the latest, to see if they rise."""
 _STEPS_BETWEEN_SAMPLES = 1.02
@@ -74,6 +75,8 @@ class Diagnosis:
         steps_of_each = row["step"] / (settings.workers * settings.envs_per_worker)
         # A few scores would mostly be from before the first updates.
         has_evidence = self._episodes >= WINDOW or steps_of_each > _LONGEST_USUAL_EPISODE
+        if settings.replay.name != "none":  # Nothing is learned during the warm-up.
+            has_evidence &= row["step"] > _WARM_UPS * settings.replay.warmup
         is_halfway = row["time"] > _EARLY_SECONDS and progress > _EARLY_PROGRESS and has_evidence
         is_due = row["updates"] and (is_halfway or row["time"] > _LONG_SECONDS)
         if self._has_judged_early or not is_due:

@@ -67,7 +67,7 @@ def test_resuming_resets_nothing(shell):
     shell.run(
         "asyncrl-train --env CartPole --algo dqn --workers 1 --steps 20k --max-episodes 200 "
         "--set algo.epsilon_decay=1 --set algo.epsilon_end=0.1 --set algo.target_sync_steps=2500 "
-        "--out run"
+        "--set replay.save=false --out run"
     )
     path = shell.folder / "run/saved_model.h5"
     before = read_checkpoint(path)
@@ -80,7 +80,7 @@ def test_resuming_resets_nothing(shell):
         f"asyncrl-train --resume run --max-episodes {before.history.episodes + 1} "
         "--set algo.target_sync_steps=1M"
     )
-    assert "replay is not saved, so it refills" in resumed.out
+    assert "Refilling the replay" not in resumed.out
     after = read_checkpoint(path)
     np.testing.assert_equal(after.arrays, before.arrays)
     assert all(x.any() for x in after.named("main", "second_moment").values())

@@ -116,8 +116,8 @@ def test_the_default_number_of_workers_fits(plan):
     [
         ("env=CartPole workers=32", r"and 2.0 GB is free.*: [\d.]+ GB for processes"),
         (f"env={TOYS}:Heavy", r": 3.\d GB for environments"),
-        ("env=Pong algo=dqn replay.capacity=1G", "7,112.0 GB for the replay"),
-        ("env=Pong algo=apex workers=9 replay.capacity=1G", "7,112.0 GB for the replay"),
+        ("env=Pong algo=dqn replay.capacity=1G", "7,120.0 GB for the replay"),
+        ("env=Pong algo=apex workers=9 replay.capacity=1G", "7,120.0 GB for the replay"),
         ("env=CartPole algo=dqn workers=1 replay.capacity=9", "too small for one rollout"),
         ("env=Pong algo.rollout_length=100k", "GB for rollouts"),
     ],

@@ -79,3 +79,13 @@ def test_the_first_episodes_of_the_one_worker_that_counts_are_not_held_against_i
     scores = [12.0, 20, 15, 30, 22, 18, 16, 19, 25, 14, 60, 500, 70, 190]
     diagnosis.add({"step": 30_000, "time": 15, "episodes": 250, "updates": 900}, scores)
     assert diagnosis.early_warning(0.9) is None and diagnosis.final_warning() is None
+
+
+@pytest.mark.parametrize(("step", "warns"), [(5100, False), (16_000, True)])
+def test_the_random_episodes_of_a_replays_warm_up_are_not_held_against_it(step, warns):
+    replay = {"name": "uniform", "warmup": 5000}
+    settings = resolve.check({"env": {"name": "any"}, "algo": {"name": "dqn"}, "replay": replay})
+    scores = [15.0, 20, 25, 30] * 25
+    diagnosis = Diagnosis(settings, {SOLE: Spaces(Discrete(1), Discrete(2))}, scores, is_new=True)
+    diagnosis.add({"step": step, "time": 15, "episodes": 100, "updates": 50}, scores)
+    assert (diagnosis.early_warning(0.51) is not None) == warns
