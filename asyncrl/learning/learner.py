@@ -75,6 +75,7 @@ class Learner:
         """Each update that is due, from the weights as they are when it is asked for."""
         networks, rng, timings = self._replica.networks, self._replica.rng, self._replica.timings
         for rollout in rollouts:
+            networks.set_updates(rollout.version)
             factor = self._replica.normalizers.reward_factor(rollout.policy)
             source = self._sources[rollout.policy]
             has_replay = source.held is not None
@@ -153,7 +154,7 @@ class Learner:
         algorithm = self._replica.policies.algorithms[policy]
 
         def terms() -> tuple[list[Tensor], tuple[Loss, SideEffects]]:
-            with training(online[group]) as effects:
+            with training(online[group], self._replica.networks.updates) as effects:
                 loss = algorithm.loss(group, online, targets, batch)
             weights = online[group].trainable_variables
             penalties = [x.regularizer(x) for x in weights if x.regularizer is not None]

@@ -77,10 +77,14 @@ class LocalNetworks:
             copies = build() if target_groups else {}
             self.targets = {group: copies[group] for group in target_groups}
             self.frozen, self.statistics = frozen_and_statistics(self.online, self.targets)
+            self.updates = tf.Variable(0.0, trainable=False)
+            """The run's count, for layers that keep statistics."""
         self._assigned = [operation for operation in built if operation.type.startswith("Assign")]
         self.layouts = {group: Layout(weight_shapes(model)) for group, model in self.online.items()}
         self._loader = cache(self._bind_loader)
         self._untrained_loader = cache(lambda kind: self._bind(kind.assignments, (tf.float32,)))
+        count = partial(self.updates.assign, read_value=False)
+        self._set_updates = cache(lambda: self._bind(count, (tf.float32,)))
         self._seed_layers(seed)
         self._redraw = self._bind_redraw()
         self.is_noisy = self._redraw is not None
@@ -126,6 +130,10 @@ class LocalNetworks:
         """Into the target networks too."""
         if kind.layout.size:
             self._untrained_loader(kind)(vector)
+
+    def set_updates(self, count: int) -> None:
+        if self.statistics.layout.size:
+            self._set_updates()(np.array(count, np.float32))
 
     def read_statistics(self) -> np.ndarray:
         return self.statistics.vector(self._read(self.statistics.weights))

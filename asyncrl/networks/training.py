@@ -23,6 +23,8 @@ class SideEffects:
     """Those of a model's calls in the training mode."""
 
     model: Model
+    updates: Tensor = 0.0
+    """The number of updates that the run has made."""
     losses: list[Tensor] = field(default_factory=list)
     """From `add_loss` and from activity regularizers."""
     changes: dict[int, tuple[Any, Tensor, Tensor]] = field(default_factory=dict)
@@ -34,7 +36,7 @@ class SideEffects:
         with keras.StatelessScope(values, collect_losses=True) as scope, ExitStack() as stack:
             for layer in self.model._flatten_layers():
                 if isinstance(layer, keras.layers.BatchNormalization) and layer.trainable:
-                    vars(layer)["call"] = partial(_renormalize, layer)
+                    vars(layer)["call"] = partial(_renormalize, layer, self.updates)
                     stack.callback(vars(layer).pop, "call")
             learning = self.model(inputs, training=True)
         self.losses += [tf.reduce_sum(tf.cast(loss, tf.float32)) for loss in scope.losses]
@@ -52,11 +54,16 @@ class SideEffects:
         ]
 
 
-def _renormalize(layer: Any, x: Tensor, training: bool | None = False, mask: Any = None) -> Tensor:
+def _renormalize(
+    layer: Any, updates: Tensor, x: Tensor, training: bool | None = False, mask: Any = None
+) -> Tensor:
     """Batch renormalization without limits (Ioffe 2017), in place of a layer's own `call`.
 
     A batch of consecutive steps has statistics of its own, so the moving ones give the output. The
     gradient still cannot shift or scale the whole batch, which those statistics would soon undo.
+
+    The statistics become averages over the whole run. Otherwise each change in the states that the
+    agent visits would change its policy, by an amount that no learning rate or clipping limits.
     """
     normalize = partial(type(layer).call, layer, mask=mask)
     if not training:
@@ -66,7 +73,9 @@ def _renormalize(layer: Any, x: Tensor, training: bool | None = False, mask: Any
     deviation = tf.sqrt(variance + layer.epsilon)
     same = (x - mean) * (tf.stop_gradient(deviation) / deviation) + tf.stop_gradient(mean)
     output = normalize(same, training=False)
-    normalize(x, training=True)  # This moves the statistics.
+    share = tf.minimum(1 - layer.momentum, 1 / (updates + 1))
+    for moving, now in ((layer.moving_mean, mean), (layer.moving_variance, variance)):
+        moving.assign(moving + share * (tf.reshape(now, moving.shape) - moving))
     return output
 
 
@@ -74,9 +83,9 @@ _current: ContextVar[SideEffects | None] = ContextVar("training", default=None)
 
 
 @contextmanager
-def training(model: Model) -> Iterator[SideEffects]:
+def training(model: Model, updates: Tensor) -> Iterator[SideEffects]:
     """Within it, `call` uses the training mode for this model alone."""
-    token = _current.set(effects := SideEffects(model))
+    token = _current.set(effects := SideEffects(model, updates))
     try:
         yield effects
     finally:

@@ -41,6 +41,12 @@ def test_statistics_follow_the_batch_alone_and_ignore_a_broken_one():
     assert rig.networks.read_statistics().tolist() == [1, 1.75]
 
 
+def test_statistics_settle_as_the_run_goes_on():
+    rig = Rig(f"{ONE_STEP}:normalized network.shared=true")
+    rig.differentiate(seeing(2, 6), version=15)
+    assert rig.networks.read_statistics().tolist() == [4 / 16, 1 + 3 / 16]
+
+
 def test_each_worker_has_an_equal_share_in_the_statistics():
     rig = Rig(f"{ONE_STEP}:normalized network.shared=true workers=4")
     rig.differentiate(seeing(2, 6))

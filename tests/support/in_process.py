@@ -93,11 +93,11 @@ class Rig:
     def weights(self):
         return self.layout.split(self.store.pull(self.algorithm.value_group).weights)
 
-    def differentiate(self, batch):
+    def differentiate(self, batch, version=0):
         """Each group's last gradient by name, and the statistics. Nothing is applied."""
         experience = SimpleNamespace(batches=lambda *_: [batch], set_priorities=id, held=None)
         learner, gradients = Learner(self.replica(), {SOLE: experience}), {}
-        for group, gradient, _ in learner.updates([rollout(batch)], 0.0):
+        for group, gradient, _ in learner.updates([rollout(batch)._replace(version=version)], 0.0):
             gradients |= self.networks.layouts[group].split(gradient)
         return gradients, learner.statistics
 
