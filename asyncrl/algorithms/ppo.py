@@ -144,7 +144,6 @@ PRESET = Preset(
         "vector": {
             "envs": 32,
             "steps": 1_000_000,
-            "best_episodes": 20,
             "algo": {
                 "rollout_length": 64,
                 "batch_size": 2048,
