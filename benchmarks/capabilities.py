@@ -64,11 +64,14 @@ def stopped_halfway(run, seed, steps=14_000):
 
 
 def cost_of_saving(run, seed, steps=220_000):
-    """Without saving and with it, in an order that depends on the seed."""
+    """Without saving and with it, in an order that depends on the seed.
+
+    With few updates the run makes more steps a second, so saving them is a larger part of it.
+    """
     speed, memory, share = {}, {}, {}
     for save in ("false", "true")[:: 1 if seed % 2 else -1]:
         flags = f"--env Breakout --algo dqn --steps {steps} --set replay.save={save} --seed {seed}"
-        command = train_command(*flags.split(), "--out", run / save)
+        command = train_command(*flags.split(), "--set", "replay.ratio=0.5", "--out", run / save)
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
             wait_for_step(process, run / save, steps - 10_000)
             memory[save] = pss_bytes(process)
