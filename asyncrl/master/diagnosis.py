@@ -1,7 +1,7 @@
 """Whether a run is learning, and if it is not, the likely cause and what to try next."""
 
 import math
-from collections import deque
+from collections import Counter, deque
 from statistics import fmean, median
 
 from asyncrl.config.compatibility import why_no_memory
@@ -26,6 +26,7 @@ _COLLAPSED_ENTROPY = 0.05
 """As a share of a uniform choice's, or of a continuous action's first width."""
 _FIRST_GAUSSIAN_ENTROPY = 0.92
 _NOTHING_EXPLAINED = 0.1
+_NEARLY_ALL = 0.98
 _NOTABLE_GAIN = 0.1
 """As a share of the whole gain over random play."""
 _LONGEST_USUAL_EPISODE = 5000
@@ -113,11 +114,12 @@ class Diagnosis:
         return f"The score is still rising. Train for longer, with a higher {flags}."
 
     def _cause(self) -> str:
-        seen = {score for _, scores in self._samples for score in scores} | {*self._scores}
-        if len(seen) == 1:
-            what = "No reward was ever seen" if seen == {0} else "Every episode scored the same"
+        seen = Counter(self._scores + [x for _, scores in self._samples for x in scores])
+        if max(seen.values()) >= _NEARLY_ALL * seen.total():
+            what = f"{'Every' if len(seen) == 1 else 'Nearly every'} episode scored the same"
+            what = "No reward was ever seen" if seen.keys() == {0} else what
             return (
-                f"{what}, so there was nothing to learn from. Reward progress towards the goal, or "
+                f"{what}, so there was little to learn from. Reward progress towards the goal, or "
                 "start some episodes nearer to it."
             )
         if (updates := self._row["updates"]) < _FEW_UPDATES:

@@ -32,6 +32,7 @@ def followed(curve, spread=5.0, random=20.0, action=None, agents=(), is_new=True
     [
         (lambda t: 0, {"spread": 0, "random": 0}, "No reward was ever seen"),
         (lambda t: -200, {"spread": 0, "random": -200}, "Every episode scored the same"),
+        (lambda t: -15 + (t == 0.02), {"spread": 0, "random": -15}, "Nearly every episode"),
         (lambda t: None, {}, "no episode has ended"),
         (lambda t: 9, {"entropy": 0.01}, "entropy has collapsed"),
         (lambda t: 9, {"entropy": -5.0, "action": Box(-1, 1, (2,))}, "entropy has collapsed"),
