@@ -8,8 +8,6 @@ import capabilities
 import score_runs
 from harness import ROOT
 
-from tests.support.unit_envs import UNITS
-
 TOYS = "tests.support.unit_envs"
 SCORES = {"steps": "steps", "score": "score of each seed"}
 
@@ -84,11 +82,8 @@ def untuned_in_other_units():
         ("Pendulum", "15k", "ddpg td3 sac"),
     ]:
         for algo in algos.split():
-            yield plain(base, algo, steps, run=episodes(50))
-            for name, units in UNITS.items():
-                if base == "Pendulum" or "actions" not in units:
-                    run = partial(score_runs.in_plain_units, reward_unit=units.get("rewards", 1))
-                    yield plain(f"{TOYS}:{base}{name}-v0", algo, steps, run=run)
+            run = partial(score_runs.in_all_units, base)
+            yield case(base, algo, steps, f"--algo {algo}", run=run)
 
 
 def with_eight_workers():
@@ -210,7 +205,19 @@ TABLES = [
     Table("untuned-minutes", "untuned.md", [*untuned_in_minutes()]),
     Table("untuned-mujoco", "untuned.md", MUJOCO),
     Table("untuned-spaces", "untuned.md", SPACES),
-    Table("untuned-units", "untuned.md", [*untuned_in_other_units()]),
+    Table(
+        "untuned-units",
+        "untuned.md",
+        [*untuned_in_other_units()],
+        {
+            "score": "plain",
+            "LargeRewards": "rewards × 1000",
+            "SmallRewards": "rewards × 0.001",
+            "OtherObservations": "observations scaled and shifted",
+            "ConstantFeatures": "8 constant features",
+            "LargeActions": "actions × 500",
+        },
+    ),
     Table(
         "algorithms",
         "benchmarks.md",

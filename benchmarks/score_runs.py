@@ -7,6 +7,7 @@ from contenders import PEERS, install, race_peer
 from harness import evaluate, metrics, train
 
 from asyncrl.config.units import parse_duration
+from tests.support.unit_envs import UNITS
 
 CURVE_POINTS = 30
 
@@ -43,9 +44,15 @@ def best_and_last(flags, run, seed):
     return result | {"last": play(run / "saved_model.h5", 50)["mean"]}
 
 
-def in_plain_units(flags, run, seed, reward_unit):
-    result = scored(flags, run, seed, episodes=50)
-    return result | {"score": result["score"] / reward_unit}
+def in_all_units(base, flags, run, seed):
+    """A run for each variant of the problem, with its score in the plain problem's units."""
+    scores = {"score": scored(f"--env {base} {flags}", run / base, seed, 50)["score"]}
+    for name, units in UNITS.items():
+        if base == "Pendulum" or "actions" not in units:
+            env = f"tests.support.unit_envs:{base}{name}-v0"
+            score = scored(f"--env {env} {flags}", run / name, seed, 50)["score"]
+            scores[name] = score / units.get("rewards", 1)
+    return scores
 
 
 def beside_random_play(flags, run, seed):
