@@ -86,14 +86,18 @@ def test_commands_reach_a_restarted_worker_and_an_error_carries_its_cause(tmp_pa
             control.call_envs("set_pay", 7)
             control.set({"optimizer.learning_rate": 0.125, "optimizer.schedule": "constant"})
             control.call_envs("crash")
-        if seen.count(7) == 1 and seen[-1] == 7:
+
+    def end_once_obeyed(row, control):
+        # A row's learning rate is a mean, so the first after the command may hold the old one too.
+        if seen[-1:] == [7] and row["learning_rate"] == 0.125:
             control.save(tmp_path / "kept.h5")
             control.call_envs("look_up", "price")
 
     with pytest.raises(
         asyncrl.RunError, match=r"(?s)test_python.py.* in look_up.*KeyError: 'price'"
     ):
-        asyncrl.train(Curriculum, workers=1, algo="impala", out=tmp_path / "run", on_episode=steer)
+        callbacks = {"on_episode": steer, "on_metrics": end_once_obeyed}
+        asyncrl.train(Curriculum, workers=1, algo="impala", out=tmp_path / "run", **callbacks)
     assert (tmp_path / "crashed").exists() and read_checkpoint(
         tmp_path / "kept.h5"
     ).settings.env.isolate
