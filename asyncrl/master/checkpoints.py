@@ -1,5 +1,6 @@
 """A run's two checkpoints: the latest, which is also kept in memory, and the best."""
 
+from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -12,12 +13,16 @@ from asyncrl.learning.budget import Budget
 from asyncrl.learning.snapshots import initial_state, named_arrays, restored_state, warm_state
 from asyncrl.learning.state import SharedState
 from asyncrl.master.display import Display
+from asyncrl.master.metrics import WINDOW
 from asyncrl.master.plan import Plan
 from asyncrl.master.writer import RunWriter, SaveFailed
 from asyncrl.networks.local import LocalNetworks
 from asyncrl.runs.checkpoint import Checkpoint, Damaged, History, read_checkpoint
 from asyncrl.runs.comparison import scores_are_comparable
 from asyncrl.runs.directory import BEST, numbered, set_aside
+
+_RECENT_SHARE = 0.05
+"""The best score may cover this share of the training time, in which a policy changes little."""
 
 
 class Checkpoints:
@@ -86,16 +91,20 @@ class BestTracker:
         self._snapshot = snapshot
         self._candidate: Checkpoint | None = None
         self._episodes_since = 0
+        self._arrivals: deque[tuple[float, int]] = deque(maxlen=WINDOW)
 
     def new_best(
-        self, scores: list[float], new_episodes: int, record: float | None
+        self, scores: list[float], new_episodes: int, seconds: float, record: float | None
     ) -> tuple[Checkpoint, float] | None:
         """A new best checkpoint and its score. A few lucky first episodes set no record."""
+        if new_episodes:
+            self._arrivals.append((seconds, new_episodes))
         # Without a new episode, the score says nothing about the weights as they are now.
         if len(scores) < self._window or (record is not None and not new_episodes):
             return None
-        # Short episodes come in numbers, and all those that are new make for a less lucky mean.
-        score = fmean(scores[-max(self._window, new_episodes) :])
+        # The longer the run, the more chances a lucky streak has, and the more episodes count.
+        recent = sum(n for at, n in self._arrivals if at >= (1 - _RECENT_SHARE) * seconds)
+        score = fmean(scores[-max(self._window, recent) :])
         if score != record:
             self._candidate = None
             return (self._snapshot(), score) if record is None or score > record else None

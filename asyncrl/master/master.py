@@ -274,7 +274,7 @@ class Master:
     def _save_if_best(self) -> None:
         if self._evaluator is None:
             new, record = self._scores.take_new_count(), self._checkpoints.best_score
-            if best := self._best.new_best(self._scores.leading, new, record):
+            if best := self._best.new_best(self._scores.leading, new, self._clock.seconds, record):
                 self._checkpoints.save_best(*best)
 
     def _log(self, evaluated: Row) -> float:

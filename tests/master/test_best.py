@@ -5,13 +5,16 @@ import pytest
 from asyncrl.master.checkpoints import BestTracker
 
 
-def winners(*looks):
-    """Each look is the episodes that are new. A checkpoint is the number of its look."""
+def winners(*looks, after=0):
+    """Each look is the episodes that are new. A checkpoint is the number of its look.
+
+    The looks are a second apart, and begin `after` that many seconds of training.
+    """
     now, scores, record, found = 0, [], None, []
     contest = BestTracker(2, lambda: now)
-    for now, new in zip(count(1), looks):  # noqa: B007
+    for now, new in zip(count(1), looks):
         scores += new
-        if won := contest.new_best(scores, len(new), record):
+        if won := contest.new_best(scores, len(new), after + now, record):
             found.append(won)
             record = won[1]
     return found
@@ -30,3 +33,9 @@ def winners(*looks):
 )
 def test_the_best_weights(looks, expected):
     assert winners(*looks) == expected
+
+
+def test_late_in_a_run_a_lucky_streak_does_not_beat_steady_play():
+    looks = [[5, 5], [1, 1], [8, 8], [6, 6], [6, 6], [6, 6]]
+    assert winners(*looks)[-1] == (3, 8)
+    assert winners(*looks, after=50) == [(1, 5), (5, 20 / 3)]
