@@ -31,6 +31,8 @@ from asyncrl.rl.weighting import standardized, step_weights, weighted_mean
 _MOSTLY = 0.8
 _RATE_STEP = 1.2
 _LEAST_RATE_FACTOR = 0.01
+_ALIKE = 0.01
+"""Returns are alike if their deviation is below this share of their mean."""
 
 
 class PPOSettings(ActorCriticSettings):
@@ -56,6 +58,7 @@ class PPO(ActorCritic):
     algo: PPOSettings
     records_policy = True
     _rate_factor = 1.0
+    _is_noise = False
 
     @property
     def batch_columns(self) -> int | None:
@@ -63,7 +66,8 @@ class PPO(ActorCritic):
         return None if size is None else math.ceil(size / self.algo.rollout_length)
 
     def learning_rate(self, group: str, progress: float) -> float:
-        return self._rate_factor * super().learning_rate(group, progress)
+        factor = _LEAST_RATE_FACTOR if self._is_noise else self._rate_factor
+        return factor * super().learning_rate(group, progress)
 
     def adapt(self, statistics: Named) -> None:
         """The last minibatch shows how far the whole batch has moved the policy."""
@@ -92,6 +96,7 @@ class PPO(ActorCritic):
     def updates(
         self, batch: Trajectory, notes: Named, rng: np.random.Generator
     ) -> Iterator[tuple[str, Any]]:
+        self._is_noise = self.algo.target_kl is not None and _shows_nothing(batch, notes)
         steps = [_flat(x) for x in (batch.observations, {"": batch.actions}, notes)]
         for _ in range(self.algo.epochs):
             for rows, state, restarts in _minibatches(batch, self.algo.minibatches, rng):
@@ -111,6 +116,17 @@ class PPO(ActorCritic):
         divergence = weighted_mean(ratios - 1 - log_ratios, notes["weights"])
         statistics = {"clipped_share": share, "kl_divergence": divergence}
         return loss._replace(statistics=loss.statistics | statistics)
+
+
+def _shows_nothing(batch: Trajectory, notes: Named) -> bool:
+    """Whether no step was better than another, as happens once a task is mastered.
+
+    The advantages are then the critic's noise, which would send the policy on a random walk.
+    """
+    rewards, targets = batch.rewards[batch.valid], notes["value_targets"][batch.valid]
+    return bool(
+        rewards.size and not np.ptp(rewards) and targets.std() < _ALIKE * abs(targets.mean())
+    )
 
 
 def _flat(steps: Named) -> Named:

@@ -108,8 +108,10 @@ def test_ppo_clips_only_what_would_pay(clip, before, advantage, gain, pull):
 def test_each_of_ppos_epochs_visits_every_transition_once():
     rig = Rig(f"{LINEAR} algo=ppo algo.epochs=2 algo.minibatches=3")
     batch = steps(*range(10))._replace(valid=column(*[True] * 7, *[False] * 3))
-    updates = rig.algorithm.updates(batch, {"n": batch.rewards}, np.random.default_rng(0))
-    visits = [notes["n"].tolist() for _, (_, _, notes, *_) in updates]
+    updates = rig.algorithm.updates(
+        batch, {"value_targets": batch.rewards}, np.random.default_rng(0)
+    )
+    visits = [notes["value_targets"].tolist() for _, (_, _, notes, *_) in updates]
     first, second = (np.concatenate(part).tolist() for part in (visits[:3], visits[3:]))
     assert [len(visit) for visit in visits] == [3, 2, 2] * 2
     assert sorted(first) == sorted(second) == list(range(7)) and first != second
@@ -122,4 +124,21 @@ def test_ppo_lowers_its_learning_rate_while_batches_move_it_too_far(divergences,
     algorithm = Rig(f"{LINEAR} algo=ppo algo.target_kl=0.02 optimizer.learning_rate=1").algorithm
     for divergence in divergences:
         algorithm.adapt({"kl_divergence": divergence})
+    assert algorithm.learning_rate("main", 0.0) == pytest.approx(share)
+
+
+@pytest.mark.parametrize(
+    ("rewards", "returns", "share"),
+    [
+        pytest.param([1, 1, 1], [100, 100.5, 99.5], 0.01, id="a mastered task"),
+        pytest.param([-1, -1, -1], [-100, -100.5, -99.5], 0.01, id="a goal that was never seen"),
+        pytest.param([1, 1, 1], [100, 100, 90], 1, id="the critic sees danger"),
+        pytest.param([0, 0, 0], [0.001, 0.002, 0.004], 1, id="a reward that is still far off"),
+        pytest.param([1000, 1001, 1000], [1e5, 1e5 + 1, 1e5], 1, id="a large constant in rewards"),
+    ],
+)
+def test_ppo_hardly_moves_on_a_batch_in_which_no_step_was_better(rewards, returns, share):
+    algorithm = Rig(f"{LINEAR} algo=ppo optimizer.learning_rate=1").algorithm
+    notes = {"value_targets": column(*returns)}
+    next(algorithm.updates(steps(*rewards), notes, np.random.default_rng(0)))
     assert algorithm.learning_rate("main", 0.0) == pytest.approx(share)
