@@ -16,7 +16,7 @@ RUNS = [
     (1, "sac-homing", -0.5),
     (1, "ppo-lstm-cues", 0.9),
     (2, "ppo-gauge", 9),
-    (2, "ppo-dose", 8),
+    (2, "ppo-dose", 8.99),
     (2, "dqn-bits", -4),
 ]
 
