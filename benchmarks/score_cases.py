@@ -7,9 +7,10 @@ from typing import NamedTuple
 import capabilities
 import score_runs
 from harness import ROOT
+from score_runs import TOYS
 
-TOYS = "tests.support.unit_envs"
 SCORES = {"steps": "steps", "score": "score of each seed"}
+SUMMARY = SCORES | {"median": "median", "worst": "worst"}
 
 
 class Case(NamedTuple):
@@ -202,9 +203,9 @@ SPACES = [
     for algo in ("a3c", "auto")
 ]
 TABLES = [
-    Table("untuned-minutes", "untuned.md", [*untuned_in_minutes()]),
-    Table("untuned-mujoco", "untuned.md", MUJOCO),
-    Table("untuned-spaces", "untuned.md", SPACES),
+    Table("untuned-minutes", "untuned.md", [*untuned_in_minutes()], SUMMARY),
+    Table("untuned-mujoco", "untuned.md", MUJOCO, SUMMARY),
+    Table("untuned-spaces", "untuned.md", SPACES, SUMMARY),
     Table(
         "untuned-units",
         "untuned.md",

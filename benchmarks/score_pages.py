@@ -10,6 +10,7 @@ from matplotlib.ticker import EngFormatter
 DOCS = ROOT / "docs"
 MEDIANS = ("steps", "seconds", "random")
 """These parts of a result are shown as the median of the seeds."""
+OVER_SCORES = {"median": median, "worst": min}
 
 
 def publish(tables, results):
@@ -29,7 +30,7 @@ def lines_of(table, rows):
     columns = {"problem": [x.problem for x, _ in rows], "method": [x.method for x, _ in rows]}
     columns["limit"] = [re.sub("m$", " min", case.limit) for case, _ in rows]
     for key, heading in table.columns.items():
-        columns[heading] = [cell(key, [x[key] for x in runs if key in x]) for _, runs in rows]
+        columns[heading] = [cell(key, runs) for _, runs in rows]
     for key in ("commit", "processor"):
         columns[key] = [", ".join(dict.fromkeys(x[key] for x in runs)) for _, runs in rows]
     columns = {heading: cells for heading, cells in columns.items() if any(cells)}
@@ -39,7 +40,10 @@ def lines_of(table, rows):
     return [lines[0], "|---" * len(columns) + "|", *lines[1:]]
 
 
-def cell(key, values):
+def cell(key, runs):
+    if key in OVER_SCORES:
+        return number(OVER_SCORES[key](run["score"] for run in runs))
+    values = [run[key] for run in runs if key in run]
     if key in MEDIANS and values:
         values = [median(values)]
     return "; ".join(number(x) for x in values)

@@ -10,6 +10,7 @@ from asyncrl.config.units import parse_duration
 from tests.support.unit_envs import UNITS
 
 CURVE_POINTS = 30
+TOYS = "tests.support.unit_envs"
 
 
 def scored(flags, run, seed, episodes=100, checkpoint="best_model.h5"):
@@ -49,7 +50,7 @@ def in_all_units(base, flags, run, seed):
     scores = {"score": scored(f"--env {base} {flags}", run / base, seed, 50)["score"]}
     for name, units in UNITS.items():
         if base == "Pendulum" or "actions" not in units:
-            env = f"tests.support.unit_envs:{base}{name}-v0"
+            env = f"{TOYS}:{base}{name}-v0"
             score = scored(f"--env {env} {flags}", run / name, seed, 50)["score"]
             scores[name] = score / units.get("rewards", 1)
     return scores

@@ -52,9 +52,10 @@ def check(name, case):
     runs = RESULTS.runs(name)
     if not runs or case.target is None:
         return True
-    value = (min if case.in_every_seed else median)(run[case.judged] for run in runs)
-    met = value >= case.target
-    print(f"{name}: {value:,g} from {len(runs)} seed(s), target {case.target:,g}, {verdict(met)}")
+    middle, worst = (pick(run[case.judged] for run in runs) for pick in (median, min))
+    met = (worst if case.in_every_seed else middle) >= case.target
+    found = f"median {middle:,g} and worst {worst:,g} of {len(runs)} seed(s)"
+    print(f"{name}: {found}, target {case.target:,g}, {verdict(met)}")
     return met
 
 
