@@ -42,7 +42,7 @@ def lines_of(table, rows):
 
 def cell(key, runs):
     if key in OVER_SCORES:
-        return number(OVER_SCORES[key](run["score"] for run in runs))
+        return number(OVER_SCORES[key](run["score"] for run in runs)) if len(runs) > 1 else ""
     values = [run[key] for run in runs if key in run]
     if key in MEDIANS and values:
         values = [median(values)]
