@@ -20,6 +20,7 @@ dedicate_process()
 import numpy as np  # noqa: E402
 import psutil  # noqa: E402
 from harness import metrics, train  # noqa: E402
+from works import AS_IN_THE_PAPERS  # noqa: E402
 
 from asyncrl.distributed import ps_client  # noqa: E402
 from asyncrl.distributed.cluster import PS, Task, local_cluster  # noqa: E402
@@ -32,8 +33,8 @@ from asyncrl.tasks.clients import LONGEST_DELAY  # noqa: E402
 
 NETWORKS = {
     "mlp": "--env CartPole --set optimizer.local_updates=16",  # As when the server is busy.
-    "small-cnn": "--env Breakout --network small-cnn",
-    "nature-cnn": "--env Breakout --network nature-cnn",
+    "small-cnn": f"--env Breakout {AS_IN_THE_PAPERS} --network small-cnn",
+    "nature-cnn": f"--env Breakout {AS_IN_THE_PAPERS} --network nature-cnn",
 }
 PUSHERS = 3
 SECONDS = 3

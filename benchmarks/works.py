@@ -35,6 +35,10 @@ THREADS = [{"threads": 1}, {"threads": 2}]
 THREADS_OR_PROCESSES = [*THREADS, {"threads": 2, "subprocesses": True}]
 COMPILING = 9
 """A warm-up in which asyncrl and SBX compile their updates."""
+AS_IN_THE_PAPERS = (
+    "--set env.frame_size=84 --set network.motion_gain=null --set network.layer_norm=false"
+)
+"""Atari's frames and networks as the peers have them."""
 SMALL = {"policy_kwargs": {"net_arch": [64, 64]}}
 
 
@@ -133,7 +137,7 @@ WORKS = {
     "a3c-breakout": Work(
         "A3C, Breakout",
         "Breakout",
-        "--network nature-cnn --set algo.rollout_length=20",
+        f"{AS_IN_THE_PAPERS} --network nature-cnn --set algo.rollout_length=20",
         [
             sb3("A2C", "Breakout", 16, {"n_steps": 20}, 2.2, THREADS_OR_PROCESSES),
             sample_factory(

@@ -5,7 +5,7 @@ from asyncrl.algorithms.base import Loss
 from asyncrl.backend.framework import tf
 from asyncrl.config.presets import (
     ANY_ACTIONS,
-    ATARI,
+    LEAN_ATARI,
     NO_ENTROPY_BONUS,
     SHARED_CNN,
     ActorCriticSettings,
@@ -72,7 +72,7 @@ PRESET = Preset(
             "network": SHARED_CNN,
             "optimizer": {"learning_rate": 6e-4, "final_fraction": 0.3},
         },
-        "atari": ATARI,
+        "atari": LEAN_ATARI,
         "noisy": NO_ENTROPY_BONUS,
     },
 )

@@ -16,6 +16,7 @@ from asyncrl.backend.framework import tf
 from asyncrl.config.presets import (
     ANY_ACTIONS,
     ATARI,
+    LEAN_ATARI,
     NO_ENTROPY_BONUS,
     SHARED_CNN,
     ActorCriticSettings,
@@ -45,7 +46,7 @@ class PPOSettings(ActorCriticSettings):
     batch_size: Integer | None = setting(None, ge=1)
     """The number of steps in a batch, from any workers. With null, each rollout is a batch."""
     target_kl: Real | None = setting(None, gt=0)
-    """Lower the learning rate after each batch that moves the policy by a larger KL divergence."""
+    """Lower the learning rate when a batch exceeds this KL divergence, or holds only noise."""
     epochs: Integer = setting(4, ge=1, le=1000)
     """The number of passes over each batch."""
     minibatches: Integer = setting(4, ge=1, le=10_000)
@@ -189,11 +190,10 @@ PRESET = Preset(
             "network": SHARED_CNN,
             "optimizer": {"learning_rate": 6e-4, "final_fraction": 0.3},
         },
-        # Tuned for the score after an hour on two cores. Small frames pay for a larger network.
+        # Tuned for the score after an hour on two cores.
         "atari": {
-            **ATARI,
+            **LEAN_ATARI,
             "envs": 32,
-            "env": {**ATARI["env"], "frame_size": 64},
             "algo": {
                 **ATARI["algo"],
                 "rollout_length": 64,
@@ -203,8 +203,7 @@ PRESET = Preset(
                 "gae_lambda": 0.9,
                 "clip": 0.1,
             },
-            "network": {"name": "nature-cnn", "motion_gain": 6},
-            "optimizer": {"final_fraction": 0.1, "beta1": 0.9},
+            "optimizer": {"learning_rate": 1e-3, "final_fraction": 0.1, "beta1": 0.9},
         },
         "noisy": NO_ENTROPY_BONUS,
     },

@@ -198,6 +198,8 @@ class NetworkSettings(Section):
     """The widths of the dense layers. Null gives those that suit network.name."""
     activation: Literal["tanh", "relu", "elu"] = "tanh"
     """The activation of the dense layers: tanh, relu or elu."""
+    layer_norm: bool = False
+    """Apply layer normalization in each layer of network.hidden, before its activation."""
     shared: bool = False
     """Let the policy and the value function share all layers but their last."""
     noisy: Literal["none", "independent", "factorised"] = "none"

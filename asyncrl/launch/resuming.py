@@ -128,11 +128,11 @@ def with_stored_settings(stored: StoredRun, given: Layer, resumes: bool) -> Laye
 
 def inherited(source: Checkpoint) -> Layer:
     """The settings that a checkpoint's weights need, which today's preset may not have."""
-    keys = {
-        "env": {"images", "unbounded_actions", "normalize_observations", "clip_observations"},
-        "network": {"hidden", "activation", "scale_observations"},
-    }
-    return source.settings.model_dump(include=keys)
+    env = {"images", "frame_size", "unbounded_actions"}
+    env |= {"normalize_observations", "clip_observations"}
+    network = {"hidden", "activation", "layer_norm", "scale_observations", "motion_gain"}
+    network |= set() if is_path(source.settings.network.name) else {"name"}
+    return source.settings.model_dump(include={"env": env, "network": network})
 
 
 def check_unchanged(saved: Settings, now: Layer, keys: tuple[str, ...] = _FIXED_FOR_A_RUN) -> None:

@@ -67,7 +67,11 @@ class NetworkSpec:
             noisy = "none" if action is not None or reads_observation else self.noisy
             bias = _FIRST_BIAS * reads_observation
             label = f"{name}_dense{index}"
-            x = dense(units, label, math.sqrt(2), network.activation, noisy, bias)(x)
+            activation = None if network.layer_norm else network.activation
+            x = dense(units, label, math.sqrt(2), activation, noisy, bias)(x)
+            if network.layer_norm:
+                x = keras.layers.LayerNormalization(epsilon=1e-5, name=f"{name}_norm{index}")(x)
+                x = keras.layers.Activation(network.activation)(x)
         return self._add_lstm(x, name) if network.lstm else x
 
     def dense(self, x: Tensor, units: int, name: str, gain: float, noisy: bool = True) -> Tensor:

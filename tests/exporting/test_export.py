@@ -18,7 +18,7 @@ BAZAAR = f"env={OWN}:Bazaar env.kwargs.actions"
 SCALED, MEMORY = "env.normalize_observations=false", "network.lstm=true network.lstm_units=3"
 MOTION = "env.frame_stack=2 network.motion_gain=2"
 CASES = {
-    "a3c": f"{BAZAAR}=mixed env.kwargs.mask=info {MEMORY}",
+    "a3c": f"{BAZAAR}=mixed env.kwargs.mask=info network.layer_norm=true {MEMORY}",
     "acer": f"{BAZAAR}=discrete env.kwargs.mask=observation network.noisy=factorised",
     "impala": f"{BAZAAR}=flags env.kwargs.image=true env.images=pictures env.frame_size=8 {MOTION}",
     "ppo": f"{BAZAAR}=bounded env.kwargs.image=true network.shared=true {MEMORY}",

@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
 
+from asyncrl.config.layers import merge, to_layer
+from asyncrl.envs.inspection.problem import inspect_env, settle
 from asyncrl.errors import InputError
+from asyncrl.launch.resuming import inherited
 from asyncrl.learning.snapshots import warm_state
 from tests.support.acting import OWN
 from tests.support.in_process import TOYS, Rig
@@ -55,6 +58,19 @@ def test_what_does_not_fit_is_named(donor, change, message):
 
 
 def test_weights_that_saw_plain_frames_are_not_shown_motion():
-    frames = "env=Pong env.frame_size=16"
+    frames = "env=Pong env.frame_size=16 network.motion_gain=null"
     with pytest.raises(InputError, match=r"need network\.motion_gain=null"):
         warmed(Rig(frames).checkpoint(), f"{frames} network.motion_gain=6")
+
+
+def test_a_network_that_the_preset_no_longer_has_is_taken_from_the_checkpoint():
+    older = "network=nature-cnn network.motion_gain=null network.layer_norm=false"
+    source = Rig(f"env=Pong env.frame_size=40 {older}").checkpoint()
+    given = merge(inherited(source), to_layer({"env": "Pong"}))
+    settings, _ = settle(given, lambda settings: inspect_env(settings.env))
+    assert (settings.network, settings.env.frame_size) == (source.settings.network, 40)
+
+
+def test_a_custom_network_is_not_imported_for_a_checkpoint():
+    source = Rig("env=CartPole network=tests.support.own_networks:stack").checkpoint()
+    assert "name" not in inherited(source)["network"]

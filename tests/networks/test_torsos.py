@@ -102,6 +102,17 @@ def test_the_convolution_over_blocks_is_the_plain_one(shape, motion_gain):
     np.testing.assert_allclose(*outputs, atol=1e-4)
 
 
+def test_layer_normalization_comes_before_the_activation():
+    _, networks = build(Box(-1, 1, (2,)), hidden=[4], activation="relu", layer_norm=True)
+    layout = networks.layouts["main"]
+    arrays = {name: np.zeros(shape) for name, shape in layout.shapes.items()}
+    arrays["actor_dense0/bias"] = np.array([10.0, 30, 50, 70])  # Their deviation is √500.
+    arrays["actor_norm0/gamma"], arrays["logits/kernel"] = np.ones(4), np.eye(4)
+    networks.load("main", layout.join(arrays))
+    outputs = networks.trace(lambda x: networks.online["main"]([x]))(np.zeros((1, 2), np.float32))
+    assert outputs["preferences"][0] == pytest.approx([0, 0, 0.447214, 1.341641], abs=1e-5)
+
+
 def test_the_callers_precision_does_not_leak_in_or_get_lost():
     keras.config.set_dtype_policy("float64")
     try:
