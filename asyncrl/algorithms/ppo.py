@@ -194,8 +194,11 @@ PRESET = Preset(
         "atari": {
             **LEAN_ATARI,
             "envs": 32,
+            "env": {**LEAN_ATARI["env"], "normalize_rewards": True},
             "algo": {
                 **ATARI["algo"],
+                "epochs": 3,
+                "value_weight": 1.0,
                 "rollout_length": 64,
                 "batch_size": 1024,
                 "minibatches": 4,
@@ -203,7 +206,7 @@ PRESET = Preset(
                 "gae_lambda": 0.9,
                 "clip": 0.1,
             },
-            "optimizer": {"learning_rate": 1e-3, "final_fraction": 0.1, "beta1": 0.9},
+            "optimizer": {**LEAN_ATARI["optimizer"], "learning_rate": 5e-4, "beta1": 0.9},
         },
         "noisy": NO_ENTROPY_BONUS,
     },

@@ -85,10 +85,15 @@ ATARI: Layer = {
 }
 LEAN_ATARI: Layer = {
     **ATARI,
-    "env": {**ATARI["env"], "frame_size": 64},
-    "network": {"motion_gain": 6, "layer_norm": True},
+    "env": {**ATARI["env"], "frame_size": 68},
+    "network": {"motion_gain": 12, "layer_norm": True},
+    "optimizer": {"schedule": "late", "final_fraction": 0.05},
 }
-"""With these, a small network learns as much from a step as a large one does, in half the time."""
+"""With these, a small network learns as much from a step as a large one does, in half the time.
+
+The strides of `small-cnn` fit this frame size, so they leave out no edge of the screen. The late
+schedule gives a slow machine the learning rates of a fast one, step for step, until time runs out.
+"""
 NO_ENTROPY_BONUS: Layer = {"algo": {"entropy_weight": 0.0}}
 """With NoisyNet, whose noise takes its place (Fortunato et al. 2018, section 3.1)."""
 HINDSIGHT: Layer = {"algo": {"n_step": 1}}
@@ -109,6 +114,6 @@ class TransitionSettings(AlgoSettings):
     n_step: Integer = setting(3, ge=1, le=100)
     """The most rewards that a return sums before it bootstraps from a value."""
     exploration_schedule: Shape = "linear"
-    """How ε or the action noise falls: linear, exponential, stepwise or constant."""
+    """How ε or the action noise falls: linear, late, exponential, stepwise or constant."""
     ladder: Real = setting(1.0, ge=1, le=1e9)
     """Also divide the first worker's final ε or noise by this, and later workers' by less."""

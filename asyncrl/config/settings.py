@@ -55,7 +55,7 @@ Integer = Annotated[int, Field(le=10**15), BeforeValidator(parse_count), _Number
 Real = Annotated[float, _Number]
 Fraction = Annotated[float, Field(ge=0, le=1), _Number]
 Seconds = Annotated[float, Field(gt=0, le=1e9), BeforeValidator(parse_duration), _Number]
-Shape = Literal["linear", "exponential", "stepwise", "constant"]
+Shape = Literal["linear", "late", "exponential", "stepwise", "constant"]
 Images = Literal["auto", "pictures", "grids", "none"]
 UnboundedActions = Literal["exponential", "linear"]
 PolicyKind = Literal["softmax", "gaussian", "greedy"]
@@ -221,7 +221,7 @@ class OptimizerSettings(Section):
     learning_rate: Real = setting(1e-3, ge=0, le=10)
     """The learning rate at the start of the run."""
     schedule: Shape = "linear"
-    """How the learning rate falls over the run: linear, exponential, stepwise or constant."""
+    """How the learning rate falls over the run: linear, late, exponential, stepwise or constant."""
     final_fraction: Fraction = 0.05
     """The learning rate at the end of the run, as a fraction of the first."""
     beta1: Real = setting(0.0, ge=0, le=0.9999)
@@ -261,7 +261,7 @@ class ReplaySettings(Section):
     beta: Fraction = 0.4
     """In a prioritized replay, the exponent on the importance weights. It rises to 1 from this."""
     beta_schedule: Shape = "linear"
-    """How replay.beta rises over the run: linear, exponential, stepwise or constant."""
+    """How replay.beta rises over the run: linear, late, exponential, stepwise or constant."""
     actor_priorities: bool = False
     """Let workers compute the initial priorities of their transitions, as Ape-X does."""
     prefill: Literal["policy", "random"] = "policy"

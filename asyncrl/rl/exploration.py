@@ -3,6 +3,9 @@
 import math
 from typing import NamedTuple
 
+_LATE_SHARE = 0.25
+"""The last share of a run, in which a late schedule changes its value."""
+
 
 class Behaviour(NamedTuple):
     policy: str
@@ -45,6 +48,8 @@ def anneal(
         return start
     if shape == "exponential":
         return start * (end / start) ** progress
+    if shape == "late":
+        progress = max(1 - (1 - progress) / _LATE_SHARE, 0.0)
     if shape == "stepwise":
         progress = min(math.floor(progress * stages) / (stages - 1), 1.0)
     return start + (end - start) * progress
