@@ -181,6 +181,8 @@ def atari():
     yield plain("Pong", "auto", "15m", 18, run=score_runs.atari)
     for game in ("Seaquest", "BeamRider"):
         yield plain(game, "auto", "20m", **once)
+        flags = f"--env {game} --algo auto --set network.motion_gain=null"
+        yield case(game, "auto without motion gain", "20m", flags, **once)
         for name, peer, job in (("SB3 PPO", "sb3", ZOO_PPO), ("SF APPO", "sample_factory", APPO)):
             measure = partial(score_runs.peer_on_atari, peer, job | {"env": game}, "20m")
             yield Case(game, name, "20m", measure, seeds=1)

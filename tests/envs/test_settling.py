@@ -7,7 +7,7 @@ from asyncrl.envs.inspection.problem import inspect_env, settle
 @pytest.mark.parametrize(
     ("env", "algo", "shape", "builds"),
     [
-        ({"name": "Pong"}, "ppo", (4, 64, 64), 2),
+        ({"name": "Pong"}, "ppo", (4, 68, 68), 2),
         ({"name": "Pong", "frame_size": 40}, "ppo", (4, 40, 40), 1),
         ({"name": "Pong"}, "dqn", (4, 84, 84), 1),
         ({"name": "CartPole"}, "dqn", (4,), 1),

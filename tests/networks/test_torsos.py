@@ -15,6 +15,7 @@ from asyncrl.networks.local import LocalNetworks
 from asyncrl.networks.preparation import Image, Vector
 
 ATARI = Box(0, 255, (4, 84, 84), np.uint8)
+ATARI_TRAITS = ("discrete", "pixels", "atari")
 
 
 def build(space, **network):
@@ -100,6 +101,18 @@ def test_the_convolution_over_blocks_is_the_plain_one(shape, motion_gain):
         outputs.append(layer(np.uint8([pixels, pixels[::-1]])).numpy())
     assert outputs[0].max() > 1
     np.testing.assert_allclose(*outputs, atol=1e-4)
+
+
+@pytest.mark.parametrize("algo", ["a3c", "ppo", "dqn"])
+def test_the_default_network_for_atari_sees_the_last_corner_of_the_screen(algo):
+    settings = resolve.resolve({"env": {"name": "Pong"}, "algo": {"name": algo}}, ATARI_TRAITS)
+    side = settings.env.frame_size
+    spaces = Spaces(Box(0, 255, (4, side, side), np.uint8), Discrete(4))
+    model = make_algorithm(settings, spaces).build()["main"]
+    frames = np.zeros((2, 4, side, side), np.uint8)
+    frames[1, -1, -1, -1] = 255
+    for blank, marked in model([frames]).values():
+        assert not np.array_equal(blank, marked)
 
 
 def test_layer_normalization_comes_before_the_activation():

@@ -1,5 +1,6 @@
 import pytest
 
+from asyncrl.learning.budget import Budget
 from asyncrl.rl.exploration import anneal
 from tests.support.in_process import Rig
 
@@ -15,6 +16,28 @@ from tests.support.in_process import Rig
 )
 def test_shapes(shape, values):
     assert [anneal(16, 1, at, shape, stages=3) for at in (0, 0.25, 0.5, 1, 2)] == values
+
+
+def test_a_late_schedule_changes_only_in_the_last_quarter():
+    assert [anneal(16, 1, at, "late") for at in (0, 0.5, 0.75, 0.875, 1, 2)] == [
+        16,
+        16,
+        16,
+        8.5,
+        1,
+        1,
+    ]
+
+
+@pytest.mark.parametrize("algo", ["a3c", "ppo"])
+def test_on_atari_a_machine_of_half_the_speed_has_the_same_rate_at_the_same_step(algo):
+    algorithm = Rig(f"env=Pong algo={algo} max_time=1h").algorithm
+    budget = Budget(algorithm.settings)
+    fast, slow, last = (
+        algorithm.learning_rate("main", budget.progress(2_000_000, seconds))
+        for seconds in (1200, 2400, 3600)
+    )
+    assert fast == slow == pytest.approx(20 * last)
 
 
 def test_each_network_has_its_rate_and_all_follow_the_schedule():
