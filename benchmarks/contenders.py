@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -76,10 +76,9 @@ def peak_memory(process, seconds=math.inf):
     return peak
 
 
-def race_ours(flags, seconds, seed=1, goal=None, out=None):
-    """The run directory is kept only if it is named."""
+def race_ours(flags, seconds, seed=1, goal=None):
     limits = ["--max-time", seconds, *([] if goal is None else ["--stop-at-return", goal])]
-    with nullcontext(Path(out).absolute()) if out else tempfile.TemporaryDirectory() as run:
+    with tempfile.TemporaryDirectory() as run:
         command = train_command(*flags.split(), *limits, "--seed", seed, "--out", run)
         began, log = time.time(), Path(run) / "metrics.jsonl"
         with subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=PEERS.parent) as process:
