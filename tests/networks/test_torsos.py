@@ -13,9 +13,9 @@ from asyncrl.networks.convolutions import BlockConvolution
 from asyncrl.networks.layout import Layout
 from asyncrl.networks.local import LocalNetworks
 from asyncrl.networks.preparation import Image, Vector
+from tests.support.in_process import Rig
 
 ATARI = Box(0, 255, (4, 84, 84), np.uint8)
-ATARI_TRAITS = ("discrete", "pixels", "atari")
 
 
 def build(space, **network):
@@ -105,10 +105,8 @@ def test_the_convolution_over_blocks_is_the_plain_one(shape, motion_gain):
 
 @pytest.mark.parametrize("algo", ["a3c", "ppo", "dqn"])
 def test_the_default_network_for_atari_sees_the_last_corner_of_the_screen(algo):
-    settings = resolve.resolve({"env": {"name": "Pong"}, "algo": {"name": algo}}, ATARI_TRAITS)
-    side = settings.env.frame_size
-    spaces = Spaces(Box(0, 255, (4, side, side), np.uint8), Discrete(4))
-    model = make_algorithm(settings, spaces).build()["main"]
+    algorithm = Rig(f"env=Pong algo={algo}").algorithm
+    model, side = algorithm.build()["main"], algorithm.settings.env.frame_size
     frames = np.zeros((2, 4, side, side), np.uint8)
     frames[1, -1, -1, -1] = 255
     for blank, marked in model([frames]).values():
