@@ -91,8 +91,8 @@ LEAN_ATARI: Layer = {
 }
 """With these, a small network learns as much from a step as a large one does, in half the time.
 
-The strides of `small-cnn` fit this frame size, so they leave out no edge of the screen. The late
-schedule gives a slow machine the learning rates of a fast one, step for step, until time runs out.
+The strides of `small-cnn` fit this frame size, so it needs no padding. Until the last quarter of a
+run, the late schedule gives a slow machine the learning rates of a fast one, step for step.
 """
 NO_ENTROPY_BONUS: Layer = {"algo": {"entropy_weight": 0.0}}
 """With NoisyNet, whose noise takes its place (Fortunato et al. 2018, section 3.1)."""

@@ -208,6 +208,8 @@ class NetworkSettings(Section):
     """Map numbers that are not standardized to [-1, 1]. False also turns standardizing off."""
     motion_gain: Real | None = setting(None, gt=0, le=100)
     """Show a built-in network the differences between stacked frames, times this factor."""
+    crop_pictures: bool = False
+    """If a convolution's stride does not fit a picture, cut its edge off instead of padding it."""
 
     def imports(self) -> list[str]:
         return [name for name in (self.name, self.critic) if name and is_path(name)]

@@ -131,7 +131,7 @@ def inherited(source: Checkpoint) -> Layer:
     env = {"images", "frame_size", "unbounded_actions"}
     env |= {"normalize_observations", "clip_observations"}
     network = {"hidden", "activation", "layer_norm", "scale_observations", "motion_gain"}
-    network |= set() if is_path(source.settings.network.name) else {"name"}
+    network |= set() if is_path(source.settings.network.name) else {"name", "crop_pictures"}
     return source.settings.model_dump(include={"env": env, "network": network})
 
 

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from asyncrl.backend.framework import Tensor, keras, tf
+from asyncrl.config.settings import NetworkSettings
 from asyncrl.envs.parts import SMALLEST_PICTURE
 from asyncrl.networks.layers import call_copy
 from asyncrl.networks.preparation import Image
@@ -16,24 +17,28 @@ BLOCK = 4
 """The side of a block of pixels. It equals both the stride and the bytes in an int32."""
 
 
-def image_features(raw: Tensor, image: Image, network: str, name: str) -> Tensor:
+def image_features(raw: Tensor, image: Image, network: NetworkSettings, name: str) -> Tensor:
     """`image` is the layer that prepares the `raw` part."""
-    if network == "impala-cnn":
+    if network.name == "impala-cnn":
         return _residual_stages(image(raw), name)
     x = image(raw)
     small = min(x.shape[1:3]) < SMALLEST_PICTURE  # The strides would leave nothing of it.
-    for index, (filters, kernel, stride) in enumerate(_CONVOLUTIONS.get(network, [])):
+    for index, (filters, kernel, stride) in enumerate(_CONVOLUTIONS.get(network.name, [])):
         label, initializer = f"{name}_conv{index}", keras.initializers.Orthogonal(math.sqrt(2))
         if index == 0 and not small and BlockConvolution.fits(raw, image):
             x = BlockConvolution(image, filters, initializer, label)(raw)
             continue
         if small:
             kernel, stride = 3, 2 if max(x.shape[1:3]) > 12 else 1
+        padding = "valid" if image.is_picture and not small else "same"
+        margins = [(0, (kernel - side) % stride) for side in x.shape[1:3]]
+        if padding == "valid" and not network.crop_pictures and any(map(any, margins)):
+            x = keras.layers.ZeroPadding2D(margins, "channels_last")(x)  # Or an edge goes unseen.
         x = keras.layers.Conv2D(
             filters,
             kernel,
             stride,
-            padding="valid" if image.is_picture and not small else "same",  # "same" keeps edges.
+            padding=padding,
             data_format="channels_last",
             activation="relu",
             kernel_initializer=initializer,

@@ -165,7 +165,7 @@ class NetworkSpec:
             x = self._prepared[key]
             if part.image_axes is not None:
                 source, image = self._image(key, network.motion_gain)
-                x = image_features(source, image, network.name, f"{name}_image{index}")
+                x = image_features(source, image, network, f"{name}_image{index}")
             features.append(x if x.ndim == 2 else keras.layers.Flatten("channels_last")(x))
         return features
 

@@ -8,6 +8,7 @@ from asyncrl.config.layers import merge
 
 _VERSION_1 = {
     "env": {"images": "pictures", "unbounded_actions": "linear", "clip_observations": True},
+    "network": {"crop_pictures": True},
     "optimizer": {"local_updates": 1},
 }
 """The behaviour of version 1, for the settings that now have another default."""

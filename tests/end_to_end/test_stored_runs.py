@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 import pytest
 
 import asyncrl
@@ -49,6 +50,14 @@ def test_an_agent_of_version_1_acts_as_it_did():
     agent = asyncrl.load(FIXTURES / "format-1/sac-homing/best_model.h5")
     actions = [float(agent.act(seen)) for seen in ([0.1, 1], [-0.3, 2], [0.2, -40])]
     assert actions == pytest.approx([-0.279724, 0.735151, -0.8289], abs=1e-5)
+
+
+def test_an_agent_of_version_1_keeps_the_crop_of_its_pictures():
+    """The strides do not fit this size. The probabilities are those that 0.1.0 gives."""
+    agent = asyncrl.load(FIXTURES / "format-1/a3c-breakout/best_model.h5")
+    frames = np.random.default_rng(0).integers(0, 256, (1, 4, 40, 40), np.uint8)
+    wanted = [0.248770, 0.248948, 0.253096, 0.249186]
+    assert agent.probabilities(frames)[0] == pytest.approx(wanted, abs=2e-6)
 
 
 def test_a_new_run_starts_from_weights_of_version_1(shell):

@@ -13,7 +13,6 @@ from asyncrl.networks.convolutions import BlockConvolution
 from asyncrl.networks.layout import Layout
 from asyncrl.networks.local import LocalNetworks
 from asyncrl.networks.preparation import Image, Vector
-from tests.support.in_process import Rig
 
 ATARI = Box(0, 255, (4, 84, 84), np.uint8)
 
@@ -103,14 +102,15 @@ def test_the_convolution_over_blocks_is_the_plain_one(shape, motion_gain):
     np.testing.assert_allclose(*outputs, atol=1e-4)
 
 
-@pytest.mark.parametrize("algo", ["a3c", "ppo", "dqn"])
-def test_the_default_network_for_atari_sees_the_last_corner_of_the_screen(algo):
-    algorithm = Rig(f"env=Pong algo={algo}").algorithm
-    model, side = algorithm.build()["main"], algorithm.settings.env.frame_size
-    frames = np.zeros((2, 4, side, side), np.uint8)
-    frames[1, -1, -1, -1] = 255
-    for blank, marked in model([frames]).values():
-        assert not np.array_equal(blank, marked)
+@pytest.mark.parametrize("name", ["small-cnn", "nature-cnn", "impala-cnn"])
+@pytest.mark.parametrize("shape", [(3, 64, 64), (4, 68, 68), (43, 50, 3), (37, 84)], ids=str)
+def test_a_network_sees_each_corner_of_a_picture_of_any_size(name, shape):
+    algorithm, _ = build(Box(0, 255, shape, np.uint8), name=name, hidden=[])
+    pictures = np.zeros((5, *shape), np.uint8)
+    by_place = np.moveaxis(pictures, 1, -1) if shape[0] < 5 else pictures
+    by_place[[1, 2, 3, 4], [0, 0, -1, -1], [0, -1, 0, -1]] = 255
+    blank, *marked = algorithm.build()["main"]([pictures])["preferences"].numpy()
+    assert all((x != blank).any() for x in marked)
 
 
 def test_layer_normalization_comes_before_the_activation():
