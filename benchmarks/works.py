@@ -57,7 +57,8 @@ def ppo_on(title, env):
     """With the preset for continuous actions, whose networks are the peers' defaults too."""
     settings = {"n_steps": 64, "n_epochs": 10, "batch_size": 128}
     rivals = sb3_and_sbx("PPO", env, 32, settings, (3.5, 3.5), THREADS_OR_PROCESSES)
-    return Work(f"PPO, {title}", env, "--algo ppo", rivals, warm_up=COMPILING, seconds=12)
+    flags = "--algo ppo --set algo.advantage_estimates=1"  # The peers estimate once.
+    return Work(f"PPO, {title}", env, flags, rivals, warm_up=COMPILING, seconds=12)
 
 
 def sample_factory(env, flags, processes, target):

@@ -55,6 +55,8 @@ class Algorithm(ABC):
     """The optimizer group that `policy` needs."""
     value_group = MAIN
     """The optimizer group whose loss gives the priorities."""
+    lasting_notes: tuple[str, ...] = ()
+    """The notes that keep their values from the first of a batch's `rounds`."""
 
     def __init__(self, settings: Settings, spaces: Spaces) -> None:
         self.settings = settings
@@ -126,12 +128,17 @@ class Algorithm(ABC):
     def evaluation_behaviours(self) -> list[Behaviour]:
         """The ways to play a trained agent, the default first."""
 
+    @property
+    def rounds(self) -> int:
+        """How many times a batch is annotated and then asked for its `updates`."""
+        return 1
+
     def annotate(self, online: Models, batch: Any) -> Named:
-        """What is computed once for a batch, before its first update."""
+        """What is computed for a whole batch, before the first update of a round."""
         return {}
 
     def updates(
-        self, batch: Any, notes: Named, rng: np.random.Generator
+        self, batch: Any, notes: Named, rng: np.random.Generator, round_number: int
     ) -> Iterator[tuple[str, Any]]:
         """The updates that a batch and its `notes` give, in order: a group and its data."""
         yield MAIN, batch

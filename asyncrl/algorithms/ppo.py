@@ -49,6 +49,8 @@ class PPOSettings(ActorCriticSettings):
     """Lower the learning rate when a batch exceeds this KL divergence, or holds only noise."""
     epochs: Integer = setting(4, ge=1, le=1000)
     """The number of passes over each batch."""
+    advantage_estimates: Integer = setting(1, ge=1, le=1000)
+    """The number of times that a batch's advantages are estimated, at most once for each pass."""
     minibatches: Integer = setting(4, ge=1, le=10_000)
     """The number of updates in each pass."""
     lag_clip: Real = setting(2.0, ge=1)
@@ -58,6 +60,7 @@ class PPOSettings(ActorCriticSettings):
 class PPO(ActorCritic):
     algo: PPOSettings
     records_policy = True
+    lasting_notes = ("log_probabilities", "lag_weights")
     _rate_factor = 1.0
     _is_noise = False
 
@@ -65,6 +68,10 @@ class PPO(ActorCritic):
     def batch_columns(self) -> int | None:
         size = self.algo.batch_size
         return None if size is None else math.ceil(size / self.algo.rollout_length)
+
+    @property
+    def rounds(self) -> int:
+        return min(self.algo.advantage_estimates, self.algo.epochs)
 
     def learning_rate(self, group: str, progress: float) -> float:
         factor = _LEAST_RATE_FACTOR if self._is_noise else self._rate_factor
@@ -88,18 +95,19 @@ class PPO(ActorCritic):
             advantages = standardized(advantages, step_weights(batch))
         lag = importance_ratios(outputs, batch.policy, batch.actions)
         return {
-            "advantages": tf.minimum(lag, self.algo.lag_clip) * advantages,
+            "advantages": advantages,
+            "lag_weights": tf.minimum(lag, self.algo.lag_clip),
             "value_targets": value_targets,
             "weights": step_weights(batch),
             "log_probabilities": log_probability(outputs, batch.actions),
         }
 
     def updates(
-        self, batch: Trajectory, notes: Named, rng: np.random.Generator
+        self, batch: Trajectory, notes: Named, rng: np.random.Generator, round_number: int
     ) -> Iterator[tuple[str, Any]]:
         self._is_noise = self.algo.target_kl is not None and _shows_nothing(batch, notes)
         steps = [_flat(x) for x in (batch.observations, {"": batch.actions}, notes)]
-        for _ in range(self.algo.epochs):
+        for _ in range(round_number, self.algo.epochs, self.rounds):
             for rows, state, restarts in _minibatches(batch, self.algo.minibatches, rng):
                 seen, actions, noted = ({k: x.take(rows, 0) for k, x in s.items()} for s in steps)
                 yield MAIN, (seen, actions[""], noted, state, restarts)
@@ -110,7 +118,8 @@ class PPO(ActorCritic):
         log_ratios = log_probability(outputs, actions) - notes["log_probabilities"]
         ratios = tf.exp(tf.minimum(log_ratios, 20.0))
         clipped = tf.clip_by_value(ratios, 1 - self.algo.clip, 1 + self.algo.clip)
-        gains = tf.minimum(ratios * notes["advantages"], clipped * notes["advantages"])  # Eq. 7.
+        advantages = notes["lag_weights"] * notes["advantages"]
+        gains = tf.minimum(ratios * advantages, clipped * advantages)  # Eq. 7.
         errors = notes["value_targets"] - outputs["value"]
         loss = self.total(notes["weights"], gains, outputs["value"], errors, entropy(outputs))
         share = weighted_mean(tf.cast(tf.not_equal(ratios, clipped), tf.float32), notes["weights"])
@@ -173,8 +182,7 @@ PRESET = Preset(
         },
         "continuous": {
             "envs": 16,
-            "algo": {"minibatches": 16, "entropy_weight": 0.0},
-            "optimizer": {"learning_rate": 3e-4},
+            "algo": {"minibatches": 16, "advantage_estimates": 5, "entropy_weight": 0.0},
         },
         "pixels": {
             "envs": 16,
@@ -185,6 +193,7 @@ PRESET = Preset(
                 "batch_size": 512,
                 "epochs": 2,
                 "minibatches": 2,
+                "advantage_estimates": 1,
                 "normalize_advantages": False,
             },
             "network": SHARED_CNN,

@@ -57,7 +57,7 @@ class SAC(ActionCritic):
         return [Behaviour("greedy"), Behaviour("gaussian")]
 
     def updates(
-        self, batch: Transitions, notes: Named, rng: np.random.Generator
+        self, batch: Transitions, notes: Named, rng: np.random.Generator, round_number: int
     ) -> Iterator[tuple[str, Any]]:
         yield CRITIC, batch
         yield ACTOR, batch.observations

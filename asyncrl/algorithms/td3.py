@@ -91,7 +91,7 @@ class TD3(ActionCritic):
         return [Behaviour("greedy"), Behaviour("gaussian", noise=self.algo.noise_end)]
 
     def updates(
-        self, batch: Transitions, notes: Named, rng: np.random.Generator
+        self, batch: Transitions, notes: Named, rng: np.random.Generator, round_number: int
     ) -> Iterator[tuple[str, Any]]:
         yield CRITIC, batch
         self._batches += 1

@@ -107,14 +107,17 @@ class Learner:
 
     def _learn(self, policy: str, batch: Any, fresh: bool, progress: float) -> Iterator[Update]:
         replica, algorithm = self._replica, self._replica.policies.algorithms[policy]
-        notes = self._annotate(policy, fresh, replica.revision)(batch)
-        for group, data in algorithm.updates(batch, notes, replica.rng):
-            kind = Kind(policy, group, fresh, replica.revision)
-            rate = algorithm.learning_rate(group, progress)
-            yield from self._conclude(self._schedule.submit(kind, data, rate, progress))
-        # The next batch may depend on the weights, the noise or the priorities.
-        if notes or replica.networks.is_noisy or replica.settings.replay.name != "uniform":
-            yield from self._conclude(self._schedule.finish())
+        lasting: Named = {}
+        for number in range(algorithm.rounds):
+            notes = self._annotate(policy, fresh, replica.revision)(batch) | lasting
+            lasting = {name: notes[name] for name in algorithm.lasting_notes}
+            for group, data in algorithm.updates(batch, notes, replica.rng, number):
+                kind = Kind(policy, group, fresh, replica.revision)
+                rate = algorithm.learning_rate(group, progress)
+                yield from self._conclude(self._schedule.submit(kind, data, rate, progress))
+            # What comes next may depend on the weights, the noise or the priorities.
+            if notes or replica.networks.is_noisy or replica.settings.replay.name != "uniform":
+                yield from self._conclude(self._schedule.finish())
         algorithm.adapt(self._latest[policy])
 
     def _conclude(self, made: Iterator[Done]) -> Iterator[Update]:

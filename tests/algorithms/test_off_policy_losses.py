@@ -76,7 +76,8 @@ def test_ppo_corrects_for_lag_once_for_each_rollout():
     rig.set_weights({"value/bias": 1})
     annotate = rig.networks.trace(lambda batch: rig.algorithm.annotate(rig.networks.online, batch))
     notes = {name: x.ravel() for name, x in annotate(steps(4, 10)).items()}
-    assert notes["advantages"] == pytest.approx([2 * 3, 5])
+    assert notes["advantages"] == pytest.approx([3, 9])
+    assert notes["lag_weights"] == pytest.approx([2, 5 / 9])
     assert notes["value_targets"] == pytest.approx([4, 10])
     assert np.exp(notes["log_probabilities"]) == pytest.approx([0.5, 0.5])
 
@@ -95,26 +96,49 @@ def test_ppo_clips_only_what_would_pay(clip, before, advantage, gain, pull):
     rig = Rig(f"{LINEAR} algo=ppo algo.clip={clip}")
     rig.set_weights({})
     notes = {"advantages": advantage, "log_probabilities": math.log(before), "value_targets": 0}
-    notes["weights"] = 1
+    notes |= {"weights": 1, "lag_weights": 2}
     notes = {name: np.float32([value]) for name, value in notes.items()}
     minibatch = (rig.spaces.allocate(1), np.array([0]), notes, {}, np.zeros(0, bool))
-    rig.algorithm.annotate = lambda *_: {}
+    rig.algorithm.annotate = lambda *_: notes
     rig.algorithm.updates = lambda *_: [("main", minibatch)]
     gradient, statistics = rig.differentiate(steps(0))
-    assert statistics["policy_loss"] == pytest.approx(-gain)
-    assert gradient["logits/bias"] == pytest.approx([-pull, pull])
+    assert statistics["policy_loss"] == pytest.approx(-2 * gain)
+    assert gradient["logits/bias"] == pytest.approx([-2 * pull, 2 * pull])
 
 
 def test_each_of_ppos_epochs_visits_every_transition_once():
     rig = Rig(f"{LINEAR} algo=ppo algo.epochs=2 algo.minibatches=3")
     batch = steps(*range(10))._replace(valid=column(*[True] * 7, *[False] * 3))
     updates = rig.algorithm.updates(
-        batch, {"value_targets": batch.rewards}, np.random.default_rng(0)
+        batch, {"value_targets": batch.rewards}, np.random.default_rng(0), 0
     )
     visits = [notes["value_targets"].tolist() for _, (_, _, notes, *_) in updates]
     first, second = (np.concatenate(part).tolist() for part in (visits[:3], visits[3:]))
     assert [len(visit) for visit in visits] == [3, 2, 2] * 2
     assert sorted(first) == sorted(second) == list(range(7)) and first != second
+
+
+@pytest.mark.parametrize(("estimates", "epochs"), [(1, [5]), (2, [3, 2]), (9, [1] * 5)])
+def test_ppo_estimates_advantages_anew_but_clips_around_the_first_policy(estimates, epochs):
+    rig = Rig(
+        f"{LINEAR} algo=ppo algo.epochs=5 algo.minibatches=1 algo.advantage_estimates={estimates} "
+        "algo.normalize_advantages=false algo.rollout_length=1"
+    )
+    rig.set_weights({})
+    updates, seen = rig.algorithm.updates, []
+
+    def improving_updates(batch, notes, *rest):
+        made = list(updates(batch, notes, *rest))
+        seen.append({name: x.item() for name, x in notes.items()} | {"epochs": len(made)})
+        rig.set_weights({"value/bias": len(seen), "logits/bias": [len(seen), 0]})
+        return made
+
+    rig.algorithm.updates = improving_updates
+    rig.differentiate(steps(10))
+    assert [notes["epochs"] for notes in seen] == epochs
+    assert [notes["advantages"] for notes in seen] == [10, 9, 8, 7, 6][: len(epochs)]
+    assert [notes["lag_weights"] for notes in seen] == [2] * len(epochs)
+    assert np.exp([notes["log_probabilities"] for notes in seen]) == pytest.approx(0.5)
 
 
 @pytest.mark.parametrize(
@@ -140,5 +164,5 @@ def test_ppo_lowers_its_learning_rate_while_batches_move_it_too_far(divergences,
 def test_ppo_hardly_moves_on_a_batch_in_which_no_step_was_better(rewards, returns, share):
     algorithm = Rig(f"{LINEAR} algo=ppo optimizer.learning_rate=1").algorithm
     notes = {"value_targets": column(*returns)}
-    next(algorithm.updates(steps(*rewards), notes, np.random.default_rng(0)))
+    next(algorithm.updates(steps(*rewards), notes, np.random.default_rng(0), 0))
     assert algorithm.learning_rate("main", 0.0) == pytest.approx(share)
