@@ -54,7 +54,7 @@ def sb3_and_sbx(algo, env, envs, settings, targets, setups):
 
 
 def ppo_on(title, env):
-    """With the preset for continuous actions, whose networks are the peers' defaults too."""
+    """The same work as the peers do, whose default networks are those of our preset."""
     settings = {"n_steps": 64, "n_epochs": 10, "batch_size": 128}
     rivals = sb3_and_sbx("PPO", env, 32, settings, (3.5, 3.5), THREADS_OR_PROCESSES)
     flags = "--algo ppo --set algo.advantage_estimates=1"  # The peers estimate once.

@@ -107,7 +107,8 @@ class PPO(ActorCritic):
     ) -> Iterator[tuple[str, Any]]:
         self._is_noise = self.algo.target_kl is not None and _shows_nothing(batch, notes)
         steps = [_flat(x) for x in (batch.observations, {"": batch.actions}, notes)]
-        for _ in range(round_number, self.algo.epochs, self.rounds):
+        epochs_by_round = np.array_split(range(self.algo.epochs), self.rounds)
+        for _ in epochs_by_round[round_number]:
             for rows, state, restarts in _minibatches(batch, self.algo.minibatches, rng):
                 seen, actions, noted = ({k: x.take(rows, 0) for k, x in s.items()} for s in steps)
                 yield MAIN, (seen, actions[""], noted, state, restarts)

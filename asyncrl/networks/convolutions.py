@@ -30,21 +30,26 @@ def image_features(raw: Tensor, image: Image, network: NetworkSettings, name: st
             continue
         if small:
             kernel, stride = 3, 2 if max(x.shape[1:3]) > 12 else 1
-        padding = "valid" if image.is_picture and not small else "same"
-        margins = [(0, (kernel - side) % stride) for side in x.shape[1:3]]
-        if padding == "valid" and not network.crop_pictures and any(map(any, margins)):
-            x = keras.layers.ZeroPadding2D(margins, "channels_last")(x)  # Or an edge goes unseen.
+        is_grid = small or not image.is_picture  # A cell on its edge counts as much as any other.
+        if not is_grid and not network.crop_pictures:
+            x = _padded_to_fit(x, kernel, stride)
         x = keras.layers.Conv2D(
             filters,
             kernel,
             stride,
-            padding=padding,
+            padding="same" if is_grid else "valid",
             data_format="channels_last",
             activation="relu",
             kernel_initializer=initializer,
             name=label,
         )(x)
     return keras.layers.Flatten("channels_last")(x)
+
+
+def _padded_to_fit(x: Tensor, kernel: int, stride: int) -> Tensor:
+    """With the fewest zeros that let the kernel reach the last row and the last column."""
+    margins = [(0, (kernel - side) % stride) for side in x.shape[1:3]]
+    return keras.layers.ZeroPadding2D(margins, "channels_last")(x) if any(map(any, margins)) else x
 
 
 def _residual_stages(x: Tensor, name: str) -> Tensor:

@@ -163,6 +163,14 @@ def test_ppos_rollouts_and_queue_follow_its_batch(given, length, queue):
 
 
 @pytest.mark.parametrize(
+    ("traits", "estimates"),
+    [("vector discrete", 1), ("vector continuous", 5), ("pixels continuous", 1)],
+)
+def test_ppo_estimates_again_only_for_continuous_actions_on_vectors(traits, estimates):
+    assert settings("algo=ppo", traits.split()).algo.advantage_estimates == estimates
+
+
+@pytest.mark.parametrize(
     ("given", "kind", "topology"),
     [
         ("algo=dqn", "vector", "central"),

@@ -65,6 +65,7 @@ def test_weights_that_saw_plain_frames_are_not_shown_motion():
 
 def test_a_network_that_the_preset_no_longer_has_is_taken_from_the_checkpoint():
     older = "network=nature-cnn network.motion_gain=null network.layer_norm=false"
+    older += " network.crop_pictures=true"
     source = Rig(f"env=Pong env.frame_size=40 {older}").checkpoint()
     given = merge(inherited(source), to_layer({"env": "Pong"}))
     settings, _ = settle(given, lambda settings: inspect_env(settings.env))
