@@ -183,13 +183,19 @@ PRESET = Preset(
         },
         "continuous": {
             "envs": 16,
-            "algo": {"minibatches": 16, "advantage_estimates": 5, "entropy_weight": 0.0},
+            "algo": {
+                "gamma": 0.995,
+                "minibatches": 16,
+                "advantage_estimates": 5,
+                "entropy_weight": 0.0,
+            },
         },
         "pixels": {
             "envs": 16,
             "steps": 10_000_000,
             # Standardized advantages would drown the value's gradient in the torso that they share.
             "algo": {
+                "gamma": 0.99,
                 "rollout_length": 32,
                 "batch_size": 512,
                 "epochs": 2,

@@ -163,11 +163,12 @@ def test_ppos_rollouts_and_queue_follow_its_batch(given, length, queue):
 
 
 @pytest.mark.parametrize(
-    ("traits", "estimates"),
-    [("vector discrete", 1), ("vector continuous", 5), ("pixels continuous", 1)],
+    ("traits", "estimates", "gamma"),
+    [("vector discrete", 1, 0.99), ("vector continuous", 5, 0.995), ("pixels continuous", 1, 0.99)],
 )
-def test_ppo_estimates_again_only_for_continuous_actions_on_vectors(traits, estimates):
-    assert settings("algo=ppo", traits.split()).algo.advantage_estimates == estimates
+def test_ppo_has_its_own_returns_for_continuous_actions_on_vectors(traits, estimates, gamma):
+    algo = settings("algo=ppo", traits.split()).algo
+    assert (algo.advantage_estimates, algo.gamma) == (estimates, gamma)
 
 
 @pytest.mark.parametrize(
