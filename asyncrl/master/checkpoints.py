@@ -83,7 +83,8 @@ class BestTracker:
     """Finds the best weights from the scores of training episodes.
 
     Scores lag behind the weights, so a run of perfect scores may hide weights that have already
-    collapsed. Weights that only equal the record must therefore hold it for another window.
+    collapsed. Weights that only equal the record must therefore hold it for another window,
+    unless those that set it did not hold it either.
     """
 
     def __init__(self, window: int, snapshot: Callable[[], Checkpoint]) -> None:
@@ -91,6 +92,8 @@ class BestTracker:
         self._snapshot = snapshot
         self._candidate: Checkpoint | None = None
         self._episodes_since = 0
+        self._unproven_for, self._is_refuted = 0, False
+        """How many more episodes the saved weights must hold the record for, or that they fell."""
         self._arrivals: deque[tuple[float, int]] = deque(maxlen=WINDOW)
 
     def new_best(
@@ -105,9 +108,13 @@ class BestTracker:
         # The longer the run, the more chances a lucky streak has, and the more episodes count.
         recent = sum(n for at, n in self._arrivals if at >= (1 - _RECENT_SHARE) * seconds)
         score = fmean(scores[-max(self._window, recent) :])
-        if score != record:
-            self._candidate = None
-            return (self._snapshot(), score) if record is None or score > record else None
+        if record is None or score > record or (score == record and self._is_refuted):
+            self._candidate, self._unproven_for, self._is_refuted = None, self._window, False
+            return self._snapshot(), score
+        if score < record:
+            self._candidate, self._is_refuted = None, self._unproven_for > 0
+            return None
+        self._unproven_for -= new_episodes
         self._episodes_since += new_episodes
         if self._candidate is not None and self._episodes_since < self._window:
             return None

@@ -15,7 +15,7 @@ def test_a3c_solves_cartpole_and_the_printed_command_plays_it(shell):
     # gRPC would follow these to a port where nothing listens.
     shell.environment |= dict.fromkeys(["http_proxy", "grpc_proxy"], "http://127.0.0.1:9")
     shell.environment["no_proxy"] = ""
-    run = shell.run("asyncrl-train --env cartpole --workers 2 --stop-at-return 450 --steps 2M")
+    run = shell.run("asyncrl-train --env cartpole --workers 2 --stop-at-return 475 --steps 2M")
     assert run.err == ""
     assert "cartpole is Gymnasium's CartPole-v1" in run.out
     assert "Stopped by stop_at_return" in run.out

@@ -16,7 +16,7 @@ def test_three_hosts_learn_cartpole_with_two_parameter_servers(shell, lab):
     tasks = Tasks(shell, spec, lab)
     hosts = {"ps:0": "a", "ps:1": "b", "worker:1": "b", "worker:2": "c", "worker:3": "c"}
     others = [tasks.start(task, on=host) for task, host in hosts.items()]
-    master = tasks.start("worker:0", "--env CartPole --steps 2M --stop-at-return 450 --out run")
+    master = tasks.start("worker:0", "--env CartPole --steps 2M --stop-at-return 475 --out run")
     trains_on(master, shell, workers=4)
     assert "Stopped by stop_at_return" in master.finish().out
     for task in others:

@@ -16,7 +16,7 @@ def test_three_hosts_learn_cartpole_with_no_open_port(shell, lab):
     run = lab.start(
         "a",
         "asyncrl-train --env CartPole --hosts localhost:1,b:2,root@c:1 --ps-tasks 2 "
-        "--steps 2M --stop-at-return 450 --out run",
+        "--steps 2M --stop-at-return 475 --out run",
     )
     trains_on(run, shell, workers=4)
     assert len(lab.processes("b", "asyncrl-w")) == 2

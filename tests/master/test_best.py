@@ -28,7 +28,12 @@ def winners(*looks, after=0):
         pytest.param([[5, 5], [5, 5], [1, 1]], [(1, 5)], id="a tie before a collapse"),
         pytest.param([[5, 5], [5], [5], [5], [1]], [(1, 5), (2, 5)], id="a tie that holds"),
         pytest.param([[5, 5], [5], [], [], [5]], [(1, 5)], id="time alone proves nothing"),
-        pytest.param([[5, 5], [5], [1], [5, 5], [5, 5]], [(1, 5), (4, 5)], id="a dip ends a claim"),
+        pytest.param([[5, 5], [5, 5], [1], [5, 5]], [(1, 5)], id="a record that has held stays"),
+        pytest.param(
+            [[5, 5], [5, 5], [1], [5, 5], [5, 5]], [(1, 5), (4, 5)], id="a dip ends a claim"
+        ),
+        pytest.param([[5, 5], [5], [1], [1], [5, 5]], [(1, 5), (5, 5)], id="a record that fell"),
+        pytest.param([[5, 5], [1], [5, 5], [5]], [(1, 5), (3, 5)], id="its successor gets time"),
     ],
 )
 def test_the_best_weights(looks, expected):
@@ -36,6 +41,6 @@ def test_the_best_weights(looks, expected):
 
 
 def test_late_in_a_run_a_lucky_streak_does_not_beat_steady_play():
-    looks = [[5, 5], [1, 1], [8, 8], [6, 6], [6, 6], [6, 6]]
+    looks = [[5, 5], [0, 0], [8, 8], [6, 6], [6, 6], [6, 6]]
     assert winners(*looks)[-1] == (3, 8)
     assert winners(*looks, after=50) == [(1, 5), (5, 20 / 3)]
