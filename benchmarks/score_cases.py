@@ -254,7 +254,12 @@ TABLES = [
         "atari",
         "benchmarks.md",
         [*atari()],
-        SCORES | {"early": "score within 2.5M steps", "training": "last 100 training games"},
+        {
+            **SCORES,
+            "early": "score within 2.5M steps",
+            "training": "last 100 training games",
+            "random": "random play",
+        },
         curves_over="minutes",
     ),
 ]

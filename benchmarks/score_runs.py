@@ -69,6 +69,7 @@ def beside_random_play(flags, run, seed):
 def atari(flags, run, seed, early_steps=2_500_000):
     """A run that gets further also has an `early` score, of its last checkpoint before then."""
     result = with_curve(f"{flags} --set keep_checkpoints=1000", run, seed, episodes=30)
+    result["random"] = play(run / "best_model.h5", 30, "--epsilon", 1)["mean"]
     if result["steps"] > early_steps:
         kept = {int("".join(filter(str.isdigit, x.stem))): x for x in run.glob("checkpoints/*")}
         result["early"] = play(kept[max(x for x in kept if x <= early_steps)], 30)["mean"]
