@@ -168,7 +168,10 @@ ZOO_PPO = {  # The settings of RL Baselines3 Zoo.
     "threads": 2,
     "subprocesses": True,
 }
-APPO = {"flags": "--algo APPO", "processes": "--num_workers 2 --env_agents 4"}
+APPO = {
+    "flags": "--algo APPO --summaries_use_frameskip False",  # It counts steps, not frames.
+    "processes": "--num_workers 2 --env_agents 4",
+}
 """Its script for Atari has its published settings as defaults."""
 
 

@@ -1,8 +1,32 @@
 """One race of Sample Factory."""
 
+import gymnasium
+import numpy as np
+import torch
 from sample_factory.algo.runners.runner import AlgoObserver
+from sample_factory.envs.env_utils import register_env
 from sample_factory.train import make_runner
 from stopwatch import Stopwatch
+
+
+class WholeGames(gymnasium.Wrapper):
+    """Sample Factory's own score on Atari is the clipped reward of one life."""
+
+    _scores = 0.0
+
+    def step(self, actions):
+        observations, rewards, terminated, truncated, info = self.env.step(actions)
+        scores, is_over = self._scores + info["reward"], (info["terminated"] > 0) | truncated
+        # It collects the tensors of an info whenever a life ends.
+        info["game"] = torch.from_numpy(np.where(is_over, scores, np.nan))
+        self._scores = np.where(is_over, 0.0, scores)
+        return observations, rewards, terminated, truncated, info
+
+
+def make_games(*arguments, **options):
+    from sf_examples.envpool.atari.envpool_atari_utils import make_atari_env
+
+    return WholeGames(make_atari_env(*arguments, **options))
 
 
 class Marker(AlgoObserver):
@@ -10,7 +34,9 @@ class Marker(AlgoObserver):
         self._stopwatch = stopwatch
 
     def on_training_step(self, runner, training_iteration_since_resume):
-        scores = runner.policy_avg_stats.get("reward", [[]])[0]
+        statistics = runner.policy_avg_stats
+        scores = np.array(statistics.get("game", statistics.get("reward", [[]]))[0])
+        scores = scores[~np.isnan(scores)]
         if not self._stopwatch.mark(runner.env_steps.get(0, 0), scores):
             runner.cfg.train_for_env_steps = 0
 
@@ -23,10 +49,10 @@ def configure(job):
 
         train_gym_env.register_custom_components()
         return train_gym_env.parse_custom_args([*words, "--env", job["env"]])
-    from sf_examples.envpool.atari import train_envpool_atari
+    from sf_examples.envpool.atari.train_envpool_atari import parse_atari_args
 
-    train_envpool_atari.register_atari_components()
-    return train_envpool_atari.parse_atari_args([*words, "--env", f"atari_{job['env'].lower()}"])
+    register_env(name := f"atari_{job['env'].lower()}", make_games)
+    return parse_atari_args([*words, "--env", name, "--stats_avg", "1000"])  # Lives, not games.
 
 
 def main():
