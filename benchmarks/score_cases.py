@@ -170,9 +170,10 @@ ZOO_PPO = {  # The settings of RL Baselines3 Zoo.
 }
 APPO = {
     "flags": "--algo APPO --summaries_use_frameskip False",  # It counts steps, not frames.
-    "processes": "--num_workers 2 --env_agents 4",
+    "processes": "--num_workers 1 --env_agents 8 --serial_mode True --async_rl False",
 }
-"""Its script for Atari has its published settings as defaults."""
+"""Its script for Atari has its published settings as defaults. On two cores, one process is faster
+than two workers beside a learner."""
 
 
 def atari():
