@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from statistics import fmean
 from typing import Any
 
+from asyncrl import timeouts
 from asyncrl.distributed.messages import Report
 from asyncrl.envs.policies import SOLE
 from asyncrl.envs.portable.infos import success_in
@@ -171,8 +172,10 @@ class TrainingClock:
                 self.running, self._warm_up = True, 0.0
 
     def record(self, steps: int) -> None:
+        """The first steps start the clock, and the tick in which they were made counts."""
         if not self.running:
             if steps > self._samples[-1][1]:
+                self.seconds += timeouts.MASTER_TICK
                 self.running, self._warm_up = True, 0.0
             self._samples = deque([(self.seconds, steps)])
         self._samples.append((self.seconds, steps))

@@ -1,5 +1,7 @@
 from types import SimpleNamespace
 
+import pytest
+
 from asyncrl.master import metrics
 
 
@@ -12,13 +14,13 @@ def test_start_up_and_suspension_do_not_count(monkeypatch):
         training.tick(any_worker=True)
         training.record(steps)
         seen.append(training.seconds)
-    assert seen == [100, 100, 100, 102, 102, 104]
-    assert training.steps_per_second == 20
+    assert seen == pytest.approx([100, 100, 100.2, 102.2, 102.2, 104.2])
+    assert training.steps_per_second == pytest.approx(20)
 
     for now, any_worker in [(5003, False), (5020, False), (5021, True)]:  # noqa: B007
         training.tick(any_worker)
         training.record(590)
-    assert (training.seconds, training.running) == (104, False)
+    assert (training.seconds, training.running) == (pytest.approx(104.2), False)
 
 
 def test_a_slow_first_rollout_counts_in_full(monkeypatch):
@@ -29,3 +31,12 @@ def test_a_slow_first_rollout_counts_in_full(monkeypatch):
         training.record(0)
         seen.append(training.seconds)
     assert seen == [0, 0, 6, 9]
+
+
+@pytest.mark.parametrize("has_reported", [True, False])
+def test_steps_that_are_over_within_one_tick_take_time(has_reported):
+    """A worker's steps may reach the master a tick before its first report does."""
+    training = metrics.TrainingClock(seconds=100.0, steps=500)
+    training.tick(any_worker=has_reported)
+    training.record(750)
+    assert training.seconds == pytest.approx(100.2)

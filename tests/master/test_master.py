@@ -127,7 +127,7 @@ def world(clock, tmp_path):
     [
         ("steps=1000", 1020),
         ("max_episodes=20", 220),
-        ("max_time=9.9", 1040),
+        ("max_time=9.9", 1020),
         ("stop_at_return=1", 1020),
     ],
 )
