@@ -79,7 +79,7 @@ ONE_PASS += " --normalize_returns False --summaries_use_frameskip False"
 PLAIN_DQN = (
     "--algo dqn --set algo.dueling=false --set algo.double=false "
     "--set algo.n_step=1 --set env.normalize_observations=false --set replay.batch_size=128 "
-    "--set replay.ratio=8"
+    "--set replay.ratio=8 --set network.layer_norm=false"
 )
 SB3_DQN = sb3(
     "DQN",

@@ -142,21 +142,23 @@ PRESET = Preset(
     replays=("uniform", "prioritized", "none"),
     topologies=("central", "workers"),
     layers={
+        # An agent whose replay has lost its early failures unlearns how to avoid them.
         "vector": {
             "envs": 16,
             "steps": 300_000,
             "best_episodes": 20,
             "queue_size": 8,
             "algo": {"rollout_length": 16, "n_step": 12},
-            "network": {"activation": "relu"},
-            "optimizer": {"max_grad_norm": 10.0},
+            "network": {"activation": "relu", "layer_norm": True},
+            "optimizer": {"beta1": 0.9, "max_grad_norm": 10.0},
+            "replay": {"capacity": 1_000_000},
         },
         # Each step is used once, so values must travel further in each update, as in the paper.
         "no replay": {
             "topology": "workers",
             "algo": {"rollout_length": 16, "n_step": 16, "target_sync_steps": 250},
-            "network": {"activation": "tanh"},
-            "optimizer": {"learning_rate": 4e-3},
+            "network": {"activation": "tanh", "layer_norm": False},
+            "optimizer": {"learning_rate": 4e-3, "beta1": 0.0},
         },
         "pixels": {
             "envs": 32,
@@ -188,7 +190,7 @@ APEX_PRESET = replace(
         "vector": {
             **PRESET.layers["vector"],
             "algo": {"rollout_length": 16, "n_step": 5, **_LADDER},
-            "replay": {"actor_priorities": True},
+            "replay": {**PRESET.layers["vector"]["replay"], "actor_priorities": True},
         },
         "pixels": {
             **PRESET.layers["pixels"],
