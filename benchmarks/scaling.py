@@ -52,7 +52,8 @@ def speed_of_all(count, cores, seed):
 
 def steps():
     for topology in ("workers", "central"):
-        memory, rows = watch(f"--env CartPole --algo dqn --topology {topology}")
+        flags = f"--env CartPole --algo dqn --topology {topology} --set replay.capacity=100000"
+        memory, rows = watch(flags)
         at = np.array([row["step"] for row in rows])
         speeds = np.diff(at) / np.diff([row["time"] for row in rows])
         early, late = (np.median(x) for x in np.array_split(speeds[at[:-1] > STEPS], 3)[::2])

@@ -24,9 +24,9 @@ def dense(
     gain: float,
     activation: str | None = None,
     noisy: str = "none",
-    bias: float = 0.0,
+    bias: Any = "zeros",
 ) -> keras.Layer:
-    """`bias` is the initial value of the biases, if the layer is not noisy."""
+    """`bias` is the initializer of the biases, if the layer is not noisy."""
     initializer = keras.initializers.Orthogonal(gain)
     if noisy != "none":
         return NoisyDense(units, activation, initializer, noisy == "factorised", name)
@@ -34,7 +34,7 @@ def dense(
         units,
         activation,
         kernel_initializer=initializer,
-        bias_initializer=keras.initializers.Constant(bias),
+        bias_initializer=bias,
         name=name,
     )
 

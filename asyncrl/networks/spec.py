@@ -22,8 +22,15 @@ from asyncrl.rl.trajectory import Named
 
 _ACTION_UNITS = 256
 """The width of the layer that joins a critic's action and features, if no hidden layer does."""
-_FIRST_BIAS = 0.1
-"""An observation that never changes is standardized to 0, where a ReLU has no gradient."""
+
+
+def _first_biases(layer_norm: bool) -> Any:
+    """An observation that never changes is standardized to 0, where a ReLU has no gradient.
+
+    Layer normalization would remove equal biases, and with them the size of the observation.
+    """
+    initializers = keras.initializers
+    return initializers.RandomUniform(-0.5, 0.5) if layer_norm else initializers.Constant(0.1)
 
 
 class NetworkSpec:
@@ -65,7 +72,7 @@ class NetworkSpec:
         for index, units in enumerate(hidden):
             reads_observation = is_raw and index == 0
             noisy = "none" if action is not None or reads_observation else self.noisy
-            bias = _FIRST_BIAS * reads_observation
+            bias = _first_biases(network.layer_norm) if reads_observation else "zeros"
             label = f"{name}_dense{index}"
             activation = None if network.layer_norm else network.activation
             x = dense(units, label, math.sqrt(2), activation, noisy, bias)(x)

@@ -171,6 +171,18 @@ def test_ppo_has_its_own_returns_for_continuous_actions_on_vectors(traits, estim
     assert (algo.advantage_estimates, algo.gamma) == (estimates, gamma)
 
 
+@pytest.mark.parametrize("algo", ["dqn", "apex"])
+def test_q_learning_on_vectors_keeps_its_early_failures(algo):
+    found = settings(f"algo={algo}", ["vector", "discrete"])
+    assert found.replay.capacity == 1_000_000
+    assert (found.network.layer_norm, found.optimizer.beta1) == (True, 0.9)
+
+
+def test_q_learning_without_a_replay_has_stale_gradients_and_so_no_momentum():
+    found = settings("algo=dqn replay=none", ["vector", "discrete"])
+    assert (found.network.layer_norm, found.optimizer.beta1) == (False, 0)
+
+
 @pytest.mark.parametrize(
     ("given", "kind", "topology"),
     [

@@ -124,6 +124,17 @@ def test_layer_normalization_comes_before_the_activation():
     assert outputs["preferences"][0] == pytest.approx([0, 0, 0.447214, 1.341641], abs=1e-5)
 
 
+def test_layer_normalization_keeps_the_size_of_an_observation():
+    keras.utils.set_random_seed(1)
+    spaces = Spaces(Box(-1, 1, (1,)), Discrete(4))
+    env = {"name": "E", "normalize_observations": False}
+    settings = resolve.resolve({"env": env, "network": {"layer_norm": True}}, spaces.traits())
+    model = make_algorithm(settings, spaces).build()["main"]
+    zero, half, whole = model([np.array([[0], [0.5], [1]], np.float32)])["preferences"].numpy()
+    assert zero.any()
+    assert np.abs(whole - half).max() > 0.02 * np.abs(whole).max()
+
+
 def test_the_callers_precision_does_not_leak_in_or_get_lost():
     keras.config.set_dtype_policy("float64")
     try:
