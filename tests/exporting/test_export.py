@@ -23,7 +23,7 @@ CASES = {
     "impala": f"{BAZAAR}=flags env.kwargs.image=true env.images=pictures env.frame_size=8 {MOTION}",
     "ppo": f"{BAZAAR}=bounded env.kwargs.image=true network.shared=true {MEMORY}",
     "dqn": f"{BAZAAR}=several env.kwargs.mask=info {MEMORY}",
-    "apex": "env=CartPole network=tests.support.own_networks:stack",
+    "apex": "env=CartPole network=tests.support.own_networks:stack network.layer_norm=false",
     "ddpg": f"env={TOYS}:Aim",
     "td3": f"env={TOYS}:Homing {SCALED}",
     "sac": f"{BAZAAR}=bounded env.kwargs.image=true network=mlp {SCALED}",
