@@ -141,8 +141,8 @@ def _check_client(name: str) -> None:
     except (ImportError, TypeError):  # The second is protobuf's refusal of old generated code.
         raise InputError(
             f"{name} needs mlagents-envs, which does not work beside TensorFlow. Install "
-            "mlagents-envs==0.28.0 'protobuf<3.21' 'numpy<1.24' in a virtual environment of its "
-            "own, and give that one's interpreter as --env-python."
+            "mlagents-envs==0.28.0 'protobuf<3.21' 'numpy<1.24' 'pillow<13' in a virtual "
+            "environment of its own, and give that one's interpreter as --env-python."
         ) from None
 
 
