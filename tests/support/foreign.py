@@ -15,7 +15,9 @@ needs_foreign = pytest.mark.skipif(not PYTHON.exists(), reason=".ci/run makes .v
 
 def build_player(folder):
     path = folder / "my game.x86_64"
-    path.write_text(f'#!/bin/sh\nexec {shlex.join([str(PYTHON), str(PLAYER)])} "$@"\n')
+    # Otherwise the stand-in's gRPC logs a line whenever the trainer closes its port first.
+    command = ["env", "GRPC_VERBOSITY=ERROR", str(PYTHON), str(PLAYER)]
+    path.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
     path.chmod(0o755)
     return path
 
